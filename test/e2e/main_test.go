@@ -28,3 +28,9 @@ func sharedCluster(t *testing.T) *rig.Cluster {
 	rig.Check(t, err)
 	return cluster
 }
+
+// newAWS returns an AWS account of the test's own, on the shared emulator.
+func newAWS(t *testing.T, groups ...rig.NodeGroup) *rig.AWS {
+	t.Helper()
+	return rig.NewAWS(t, rig.AWSOptions{}, groups...)
+}

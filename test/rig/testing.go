@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -136,4 +137,19 @@ func failOnRace(t testing.TB, stderr string) {
 	if _, report, found := strings.Cut(stderr, "WARNING: DATA RACE"); found {
 		t.Errorf("the binary has a data race:%s", report)
 	}
+}
+
+var sharedMoto = sync.OnceValues(func() (*Moto, error) { return StartMoto(context.Background()) })
+
+// NewAWS opens an account for this test alone, with these node groups. All of
+// a process's accounts share one emulator, which [Cleanup] ends.
+func NewAWS(t testing.TB, options AWSOptions, groups ...NodeGroup) *AWS {
+	t.Helper()
+	moto, err := sharedMoto()
+	Check(t, err)
+	account, err := moto.NewAccount(t.Context(), options)
+	require.NoError(t, err)
+	t.Cleanup(account.Close)
+	require.NoError(t, account.CreateNodeGroup(t.Context(), groups...))
+	return account
 }
