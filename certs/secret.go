@@ -1,0 +1,114 @@
+package certs
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"golang.org/x/time/rate"
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/cache"
+)
+
+// callTimeout keeps an API server that hangs from holding up a renewal for ever.
+const callTimeout = 30 * time.Second
+
+// Cluster says where a pair is kept and what it is for.
+type Cluster struct {
+	Client    kubernetes.Interface
+	Namespace string
+	// Configuration names the MutatingWebhookConfiguration. The Secret is Configuration-tls.
+	Configuration string
+	// Host is the DNS name or IP address at which the API server calls the webhook.
+	Host string
+}
+
+func (c Cluster) secretName() string { return c.Configuration + "-tls" }
+
+// secretSource serves what the Secret holds, so that all replicas serve one pair.
+type secretSource struct {
+	handover
+	Cluster
+	// maintain sees to it that the Secret, which is nil while missing, gets a good pair.
+	maintain func(ctx context.Context, secret *corev1.Secret) error
+}
+
+func newSecretSource(cluster Cluster, log *slog.Logger) *secretSource {
+	log = log.With("secret", cluster.Namespace+"/"+cluster.secretName())
+	return &secretSource{handover: handover{log: log}, Cluster: cluster}
+}
+
+// metadata makes an object a dependent of the webhook configuration, so that an uninstall
+// takes it away too.
+func (s *secretSource) metadata(ctx context.Context, name string) (metav1.ObjectMeta, error) {
+	meta := metav1.ObjectMeta{
+		Namespace: s.Namespace, Name: name,
+		Labels: map[string]string{"app.kubernetes.io/managed-by": "nodewake"},
+	}
+	owner, err := s.Client.AdmissionregistrationV1().MutatingWebhookConfigurations().Get(ctx, s.Configuration, metav1.GetOptions{})
+	switch {
+	case apierrors.IsNotFound(err) && s.served.Load() == nil:
+		// Starting matters more than tidiness. Later on, a missing owner means an uninstall.
+		return meta, nil
+	case err != nil:
+		return meta, fmt.Errorf("read its owner: %w", err)
+	}
+	meta.OwnerReferences = []metav1.OwnerReference{{
+		APIVersion: admissionv1.SchemeGroupVersion.String(), Kind: "MutatingWebhookConfiguration",
+		Name: owner.Name, UID: owner.UID,
+	}}
+	return meta, nil
+}
+
+func (s *secretSource) Run(ctx context.Context) error {
+	store, informer := cache.NewInformerWithOptions(cache.InformerOptions{
+		ListerWatcher: cache.NewListWatchFromClient(s.Client.CoreV1().RESTClient(), "secrets", s.Namespace,
+			fields.OneTermEqualSelector("metadata.name", s.secretName())),
+		ObjectType: &corev1.Secret{},
+		Handler:    cache.ResourceEventHandlerFuncs{},
+	})
+	go informer.RunWithContext(ctx)
+	if !cache.WaitForCacheSync(ctx.Done(), informer.HasSynced) {
+		return nil
+	}
+	unusable, failed := rate.Sometimes{Interval: time.Minute}, rate.Sometimes{Interval: time.Minute}
+	wait.UntilWithContext(ctx, func(ctx context.Context) {
+		var secret *corev1.Secret
+		for _, o := range store.List() {
+			secret = o.(*corev1.Secret)
+		}
+		if err := s.adopt(secret); err != nil {
+			unusable.Do(func() { s.log.Warn("the Secret holds no usable certificate", "error", err) })
+		}
+		call, cancel := context.WithTimeout(ctx, callTimeout)
+		defer cancel()
+		// Losing a race to another replica is no failure: its write will arrive.
+		if err := s.maintain(call, secret); err != nil && !apierrors.IsAlreadyExists(err) && !apierrors.IsConflict(err) && ctx.Err() == nil {
+			failed.Do(func() { s.log.Error("cannot keep the certificate current", "error", err) })
+		}
+	}, time.Second)
+	return nil
+}
+
+// adopt leaves the last good pair in place when the Secret has none.
+func (s *secretSource) adopt(secret *corev1.Secret) error {
+	if secret == nil {
+		return nil
+	}
+	stored, err := secretData(secret.Data).pair(s.Host)
+	if err != nil {
+		return err
+	}
+	if expiry := stored.leaf().NotAfter; time.Now().After(expiry) {
+		return fmt.Errorf("tls.crt expired at %s", expiry.Format(time.RFC3339))
+	}
+	s.offer(stored)
+	return nil
+}
