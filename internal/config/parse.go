@@ -1,0 +1,146 @@
+package config
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"reflect"
+
+	"go.yaml.in/yaml/v3"
+	kjson "sigs.k8s.io/json"
+)
+
+// MaxSize is the largest config file, which is also the most that a ConfigMap holds.
+const MaxSize = 1 << 20
+
+// Load reads a config file. An empty path gives the defaults.
+func Load(path string) (*Config, error) {
+	if path == "" {
+		return Default(), nil
+	}
+	data, err := readFile(path)
+	if err != nil {
+		return nil, err
+	}
+	c, err := Parse(data)
+	if err != nil {
+		return nil, fmt.Errorf("config %s: %w", path, err)
+	}
+	return c, nil
+}
+
+func readFile(path string) ([]byte, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, fmt.Errorf("config: %w", err)
+	}
+	defer func() { _ = f.Close() }()
+	return io.ReadAll(io.LimitReader(f, MaxSize+1))
+}
+
+// Parse reads a config from YAML or JSON, and names each field that is wrong.
+func Parse(data []byte) (*Config, error) {
+	if len(data) > MaxSize {
+		return nil, errors.New("larger than the limit of 1 MiB")
+	}
+	document, err := toJSON(data)
+	if err != nil {
+		return nil, err
+	}
+	c := &Config{}
+	unknown, err := kjson.UnmarshalStrict(document, c)
+	if err != nil {
+		return nil, explainTypeError(err)
+	}
+	if len(unknown) > 0 {
+		return nil, errors.Join(unknown...)
+	}
+	if !hasPoolsKey(document) {
+		c.Pools = defaultPools()
+	}
+	c.fillDefaults()
+	var problems []error
+	for _, problem := range c.validate() {
+		problems = append(problems, problem)
+	}
+	if len(problems) > 0 {
+		return nil, errors.Join(problems...)
+	}
+	return c, nil
+}
+
+// hasPoolsKey tells a file whose pools are all commented out from one that leaves them to the defaults.
+func hasPoolsKey(document []byte) bool {
+	var top struct {
+		Pools json.RawMessage `json:"pools"`
+	}
+	return json.Unmarshal(document, &top) == nil && top.Pools != nil
+}
+
+// toJSON converts the one document that a file must hold.
+func toJSON(data []byte) ([]byte, error) {
+	var document []byte
+	decoder := yaml.NewDecoder(bytes.NewReader(data))
+	for {
+		var node yaml.Node
+		err := decoder.Decode(&node)
+		switch {
+		case errors.Is(err, io.EOF) && document == nil:
+			return nil, errors.New("the file is empty")
+		case errors.Is(err, io.EOF):
+			return document, nil
+		case err != nil:
+			return nil, err
+		}
+		keepText(&node)
+		var value any
+		if err := node.Decode(&value); err != nil {
+			return nil, err
+		}
+		if value == nil {
+			continue
+		}
+		if document != nil {
+			return nil, fmt.Errorf("line %d: a second document; the file must hold one", node.Line)
+		}
+		if document, err = json.Marshal(value); err != nil {
+			return nil, err
+		}
+	}
+}
+
+// keepText stops YAML from reading a key such as 42, or a value such as 2026-01-02, as anything but text.
+func keepText(node *yaml.Node) {
+	for i, child := range node.Content {
+		isKey := node.Kind == yaml.MappingNode && i%2 == 0
+		if child.Kind == yaml.ScalarNode && (child.Tag == "!!timestamp" || isKey && child.Tag != "!!merge") {
+			child.Tag = "!!str"
+		}
+		keepText(child)
+	}
+}
+
+func explainTypeError(err error) error {
+	wrong, ok := errors.AsType[*json.UnmarshalTypeError](err)
+	if !ok {
+		return err
+	}
+	want := "a whole number"
+	switch wrong.Type.Kind() {
+	case reflect.String:
+		want = "text (quote it)"
+	case reflect.Bool:
+		want = "true or false"
+	case reflect.Slice:
+		want = "a list"
+	case reflect.Map, reflect.Struct:
+		want = "a mapping"
+	}
+	if wrong.Field == "" {
+		return fmt.Errorf("found %s, want %s of fields such as pools", wrong.Value, want)
+	}
+	return fmt.Errorf("%s: found %s, want %s", wrong.Field, wrong.Value, want)
+}
