@@ -1,0 +1,144 @@
+package fit
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+)
+
+// Cause is a kind of misfit.
+type Cause int
+
+// The causes, from "this is not the pod's kind of node" to "it is, but too small".
+const (
+	Label Cause = iota
+	Affinity
+	Spread
+	Taint
+	VolumeZone
+	Resource
+)
+
+// Misfit is one thing that keeps a pod off a node. It is put into words only when asked.
+type Misfit struct {
+	Cause Cause
+	// Key is the label, taint, claim or resource concerned. It is empty for affinity.
+	Key string
+
+	pod   *Pod
+	node  *Node
+	taint *corev1.Taint
+	terms *corev1.NodeSelector
+}
+
+// String gives the reason as a clause whose subject is the pod.
+func (m Misfit) String() string {
+	switch m.Cause {
+	case Label:
+		return fmt.Sprintf("needs label %s=%s, %s", m.Key, m.pod.selector[m.Key], m.node.describeLabel(m.Key))
+	case Spread:
+		return fmt.Sprintf("must spread over label %s, which the node lacks", m.Key)
+	case Affinity:
+		return "has node affinity for " + m.unmet()
+	case VolumeZone:
+		return fmt.Sprintf("mounts claim %s, whose volume needs %s", m.Key, m.unmet())
+	case Taint:
+		return "does not tolerate taint " + m.taint.ToString()
+	default:
+		return m.shortfall()
+	}
+}
+
+func (m Misfit) shortfall() string {
+	name := corev1.ResourceName(m.Key)
+	want, total, free := m.pod.Requests[name], m.node.Allocatable[name], m.node.Free(name)
+	has := Format(name, total)
+	switch {
+	case total.IsZero():
+		has = "none"
+	case want.Cmp(total) <= 0:
+		has = fmt.Sprintf("%s beside its DaemonSets", Format(name, free))
+	}
+	return fmt.Sprintf("asks for %s %s, %s has %s", want.String(), name, m.node.Describe(), has)
+}
+
+// unmet names a requirement of the first term that the node fails.
+func (m Misfit) unmet() string {
+	nodes := []Node{*m.node}
+	if len(m.node.Zones) > 0 {
+		nodes = nil
+		for _, zone := range m.node.Zones {
+			nodes = append(nodes, m.node.InZone(zone))
+		}
+	}
+	for _, term := range m.terms.NodeSelectorTerms {
+		for _, r := range term.MatchExpressions {
+			if !slices.ContainsFunc(nodes, func(n Node) bool { return Satisfies(n.Labels, r) }) {
+				wanted := strings.TrimSpace(fmt.Sprintf("%s %s %s", r.Key, r.Operator, strings.Join(r.Values, ",")))
+				return wanted + ", " + m.node.describeLabel(r.Key)
+			}
+		}
+	}
+	return "another node or zone"
+}
+
+func (n *Node) describeLabel(key string) string {
+	if IsZoneLabel(key) && len(n.Zones) > 0 {
+		values := make([]string, len(n.Zones))
+		for i, zone := range n.Zones {
+			values[i] = zone.Labels()[key]
+		}
+		return "the node has " + strings.Join(values, " or ")
+	}
+	if value, ok := n.Labels[key]; ok {
+		return fmt.Sprintf("the node has %q", value)
+	}
+	return "the node has no such label"
+}
+
+// Format writes a quantity briefly, rounding bytes down to Mi, or to a tenth of a Gi from 10Gi on.
+func Format(name corev1.ResourceName, q resource.Quantity) string {
+	const mebi, gibi = 1 << 20, 1 << 30
+	switch bytes := q.Value(); {
+	case name != corev1.ResourceMemory && name != corev1.ResourceEphemeralStorage, bytes < mebi:
+		return q.String()
+	case bytes < 10*gibi && bytes%gibi != 0:
+		return fmt.Sprintf("%dMi", bytes/mebi)
+	default:
+		return strconv.FormatFloat(math.Floor(float64(bytes)/gibi*10)/10, 'f', -1, 64) + "Gi"
+	}
+}
+
+// Misfits is all that keeps one pod off one node, ordered by cause.
+type Misfits []Misfit
+
+// String joins the reasons.
+func (ms Misfits) String() string {
+	reasons := make([]string, len(ms))
+	for i, m := range ms {
+		reasons[i] = m.String()
+	}
+	return strings.Join(reasons, "; ")
+}
+
+// CloserThan reports whether the pod comes nearer to fitting with these misfits than with the others.
+// Neither list may be empty.
+func (ms Misfits) CloserThan(others Misfits) bool {
+	mine, theirs := ms[0], others[0]
+	switch {
+	case mine.Cause != theirs.Cause:
+		return mine.Cause > theirs.Cause
+	case len(ms) != len(others):
+		return len(ms) < len(others)
+	case mine.Cause == Resource && mine.Key == theirs.Key:
+		free := mine.node.Free(corev1.ResourceName(mine.Key))
+		return free.Cmp(theirs.node.Free(corev1.ResourceName(mine.Key))) > 0
+	default:
+		return false
+	}
+}

@@ -1,0 +1,107 @@
+// Package fit decides whether a pod can run on an empty node, and says why not.
+package fit
+
+import (
+	"maps"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+)
+
+// Zone labels that Kubernetes has no constant for.
+const (
+	LabelZoneID  = "topology.k8s.aws/zone-id"
+	LabelEBSZone = "topology.ebs.csi.aws.com/zone"
+)
+
+// Node is what the scheduler would see of a node that runs nothing but DaemonSets.
+type Node struct {
+	Labels      map[string]string   `json:"labels"`
+	Taints      []corev1.Taint      `json:"taints,omitempty"`
+	Allocatable corev1.ResourceList `json:"allocatable"`
+	// Daemons is the part of Allocatable that DaemonSet pods take.
+	Daemons corev1.ResourceList `json:"daemons,omitempty"`
+	// Zones lists where the node may start when that is not one place. Labels then names no zone.
+	Zones []Zone `json:"zones,omitempty"`
+}
+
+// Zone is an availability zone. The ID may be unknown.
+type Zone struct {
+	Name string `json:"name"`
+	ID   string `json:"id,omitempty"`
+}
+
+// Labels returns the labels that a node in the zone carries.
+func (z Zone) Labels() map[string]string {
+	labels := map[string]string{
+		corev1.LabelTopologyZone:          z.Name,
+		corev1.LabelFailureDomainBetaZone: z.Name,
+		LabelEBSZone:                      z.Name,
+	}
+	if z.ID != "" {
+		labels[LabelZoneID] = z.ID
+	}
+	return labels
+}
+
+// IsZoneLabel reports whether the label's value depends on a node's zone.
+func IsZoneLabel(key string) bool {
+	return key == corev1.LabelTopologyZone || key == corev1.LabelFailureDomainBetaZone || key == LabelEBSZone || key == LabelZoneID
+}
+
+// IsExtended reports whether a resource comes from a device plugin or an operator, not from the kubelet.
+func IsExtended(name corev1.ResourceName) bool {
+	return strings.Contains(string(name), "/") && !strings.Contains(string(name), corev1.ResourceDefaultNamespacePrefix)
+}
+
+// InZone returns the node as it would be in one of its zones.
+func (n Node) InZone(zone Zone) Node {
+	labels := zone.Labels()
+	maps.Copy(labels, n.Labels)
+	n.Labels, n.Zones = labels, nil
+	return n
+}
+
+// WithDaemons returns the node with room set aside for each DaemonSet pod that would land on it.
+func (n Node) WithDaemons(daemons []*Pod) Node {
+	taken := maps.Clone(n.Daemons)
+	for _, daemon := range daemons {
+		if daemon.Suits(&n) {
+			taken = Add(taken, daemon.Requests)
+		}
+	}
+	n.Daemons = taken
+	return n
+}
+
+// Free returns how much of a resource is left beside the DaemonSets. It is never negative.
+func (n *Node) Free(name corev1.ResourceName) resource.Quantity {
+	free := n.Allocatable[name].DeepCopy()
+	free.Sub(n.Daemons[name])
+	if free.Sign() < 0 {
+		free.Set(0)
+	}
+	return free
+}
+
+// Describe names the node for people: its instance type, where that is known.
+func (n *Node) Describe() string {
+	if instanceType := n.Labels[corev1.LabelInstanceTypeStable]; instanceType != "" {
+		return instanceType
+	}
+	return "the node"
+}
+
+// Add adds more to total, which may be nil, and returns it.
+func Add(total, more corev1.ResourceList) corev1.ResourceList {
+	if total == nil {
+		total = corev1.ResourceList{}
+	}
+	for name, quantity := range more {
+		sum := total[name].DeepCopy()
+		sum.Add(quantity)
+		total[name] = sum
+	}
+	return total
+}

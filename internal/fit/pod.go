@@ -1,0 +1,216 @@
+package fit
+
+import (
+	"cmp"
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	schedulinghelper "k8s.io/component-helpers/scheduling/corev1"
+	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
+	"k8s.io/klog/v2"
+)
+
+// Pod is a pod prepared for checks against many nodes.
+type Pod struct {
+	// Requests is what the pod takes from a node.
+	Requests corev1.ResourceList
+
+	selector    map[string]string
+	tolerations []corev1.Toleration
+	affinities  []affinity
+	spreadKeys  []string
+	// zonal is set when the answer can depend on the node's zone.
+	zonal bool
+}
+
+// affinity is required node affinity: the pod's own, or that of a volume.
+type affinity struct {
+	terms    *corev1.NodeSelector
+	compiled *nodeaffinity.LazyErrorNodeSelector
+	claim    string
+}
+
+// Volume is a bound volume that only some nodes can mount.
+type Volume struct {
+	Claim    string
+	Affinity *corev1.NodeSelector
+}
+
+// NewPod prepares a pod together with its bound volumes.
+func NewPod(pod *corev1.Pod, volumes ...Volume) *Pod {
+	p := &Pod{Requests: Requests(pod), selector: pod.Spec.NodeSelector, tolerations: pod.Spec.Tolerations}
+	for key := range p.selector {
+		p.zonal = p.zonal || IsZoneLabel(key)
+	}
+	p.require(RequiredAffinity(&pod.Spec), "")
+	for _, volume := range volumes {
+		p.require(volume.Affinity, volume.Claim)
+	}
+	for _, spread := range pod.Spec.TopologySpreadConstraints {
+		if spread.WhenUnsatisfiable == corev1.DoNotSchedule && spread.TopologyKey != corev1.LabelHostname {
+			p.spreadKeys = append(p.spreadKeys, spread.TopologyKey)
+			p.zonal = p.zonal || IsZoneLabel(spread.TopologyKey)
+		}
+	}
+	return p
+}
+
+// DaemonPods prepares the pod of each DaemonSet.
+func DaemonPods(daemonSets []*appsv1.DaemonSet) []*Pod {
+	pods := make([]*Pod, len(daemonSets))
+	for i, daemonSet := range daemonSets {
+		pods[i] = NewPod(TolerateOwnDevices(&corev1.Pod{Spec: daemonSet.Spec.Template.Spec}))
+	}
+	return pods
+}
+
+// TolerateOwnDevices returns a copy of the pod with the tolerations that EKS adds on creation:
+// one for each extended resource that it names, even at quantity zero.
+func TolerateOwnDevices(original *corev1.Pod) *corev1.Pod {
+	var names []corev1.ResourceName
+	for _, container := range slices.Concat(original.Spec.InitContainers, original.Spec.Containers) {
+		for name := range overlay(container.Resources.Limits, container.Resources.Requests) {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	pod := *original
+	for _, name := range names {
+		toleration := corev1.Toleration{Key: string(name), Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoSchedule}
+		if IsExtended(name) && !slices.Contains(pod.Spec.Tolerations, toleration) {
+			pod.Spec.Tolerations = append(slices.Clip(pod.Spec.Tolerations), toleration)
+		}
+	}
+	return &pod
+}
+
+// RequiredAffinity returns a pod's required node affinity, or nil.
+func RequiredAffinity(spec *corev1.PodSpec) *corev1.NodeSelector {
+	if spec.Affinity == nil || spec.Affinity.NodeAffinity == nil {
+		return nil
+	}
+	return spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution
+}
+
+func (p *Pod) require(terms *corev1.NodeSelector, claim string) {
+	if terms == nil {
+		return
+	}
+	p.affinities = append(p.affinities, affinity{terms, nodeaffinity.NewLazyErrorNodeSelector(terms), claim})
+	for _, term := range terms.NodeSelectorTerms {
+		for _, expression := range term.MatchExpressions {
+			p.zonal = p.zonal || IsZoneLabel(expression.Key)
+		}
+	}
+}
+
+// Fits reports whether the pod can run on the node.
+func (p *Pod) Fits(n *Node) bool { return p.Suits(n) && p.checkRoom(n, stop) }
+
+// Suits reports whether the pod may run on the node, leaving aside whether there is room.
+func (p *Pod) Suits(n *Node) bool { return p.checkLabels(n, stop) && p.checkTaints(n, stop) }
+
+// Misfits lists all that keeps the pod off the node. It is empty when Fits holds.
+func (p *Pod) Misfits(n *Node) Misfits {
+	var found Misfits
+	collect := func(m Misfit) bool {
+		found = append(found, m)
+		return true
+	}
+	p.checkLabels(n, collect)
+	p.checkTaints(n, collect)
+	p.checkRoom(n, collect)
+	slices.SortFunc(found, func(a, b Misfit) int { return cmp.Or(cmp.Compare(a.Cause, b.Cause), cmp.Compare(a.Key, b.Key)) })
+	return found
+}
+
+// report takes a misfit and says whether to look for more. A check returns false if it was told to stop.
+type report func(Misfit) bool
+
+func stop(Misfit) bool { return false }
+
+func (p *Pod) checkLabels(n *Node, report report) bool {
+	if !p.zonal || len(n.Zones) == 0 {
+		return p.checkLabelsInOneZone(n, report)
+	}
+	// The node's best zone speaks for it.
+	var best Misfits
+	for i, zone := range n.Zones {
+		placed := n.InZone(zone)
+		var found Misfits
+		p.checkLabelsInOneZone(&placed, func(m Misfit) bool {
+			m.node = n
+			found = append(found, m)
+			return true
+		})
+		if i == 0 || len(found) < len(best) {
+			best = found
+		}
+	}
+	return !slices.ContainsFunc(best, func(m Misfit) bool { return !report(m) })
+}
+
+func (p *Pod) checkLabelsInOneZone(n *Node, report report) bool {
+	for key, want := range p.selector {
+		if have, ok := n.Labels[key]; (!ok || have != want) && !report(Misfit{Cause: Label, Key: key, pod: p, node: n}) {
+			return false
+		}
+	}
+	for _, key := range p.spreadKeys {
+		if _, ok := n.Labels[key]; !ok && !report(Misfit{Cause: Spread, Key: key, pod: p, node: n}) {
+			return false
+		}
+	}
+	for _, required := range p.affinities {
+		if ok, _ := required.compiled.Match(labelled(n.Labels)); ok {
+			continue
+		}
+		misfit := Misfit{Cause: Affinity, terms: required.terms, pod: p, node: n}
+		if required.claim != "" {
+			misfit.Cause, misfit.Key = VolumeZone, required.claim
+		}
+		if !report(misfit) {
+			return false
+		}
+	}
+	return true
+}
+
+// labelled gives the node a name that no real one has, or affinity to a named node would be passed over.
+func labelled(labels map[string]string) *corev1.Node {
+	return &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "(new node)", Labels: labels}}
+}
+
+// Satisfies reports whether labels meet one requirement of a node selector term.
+func Satisfies(labels map[string]string, requirement corev1.NodeSelectorRequirement) bool {
+	term := corev1.NodeSelectorTerm{MatchExpressions: []corev1.NodeSelectorRequirement{requirement}}
+	ok, _ := schedulinghelper.MatchNodeSelectorTerms(labelled(labels), &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{term}})
+	return ok
+}
+
+// Repels reports whether a taint keeps pods with these tolerations off a node.
+func Repels(taint *corev1.Taint, tolerations []corev1.Toleration) bool {
+	hard := taint.Effect == corev1.TaintEffectNoSchedule || taint.Effect == corev1.TaintEffectNoExecute
+	return hard && !schedulinghelper.TolerationsTolerateTaint(klog.Logger{}, tolerations, taint, true)
+}
+
+func (p *Pod) checkTaints(n *Node, report report) bool {
+	for i := range n.Taints {
+		taint := &n.Taints[i]
+		if Repels(taint, p.tolerations) && !report(Misfit{Cause: Taint, Key: taint.Key, taint: taint, pod: p, node: n}) {
+			return false
+		}
+	}
+	return true
+}
+
+func (p *Pod) checkRoom(n *Node, report report) bool {
+	for name, want := range p.Requests {
+		if want.Cmp(n.Free(name)) > 0 && !report(Misfit{Cause: Resource, Key: string(name), pod: p, node: n}) {
+			return false
+		}
+	}
+	return true
+}

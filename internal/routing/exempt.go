@@ -1,0 +1,50 @@
+package routing
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// The marks of pods that routing leaves alone.
+const (
+	AppLabel         = "app.kubernetes.io/name"
+	OwnApp           = "nodewake"
+	FargateLabel     = "eks.amazonaws.com/fargate-profile"
+	FargateScheduler = "fargate-scheduler"
+)
+
+// ExemptsNamespace reports whether installing nodewake in a namespace takes all of its pods out of routing.
+// It does, except in the two namespaces that everyone shares.
+func ExemptsNamespace(own string) bool {
+	return own != "" && own != metav1.NamespaceSystem && own != metav1.NamespaceDefault
+}
+
+// IsDaemon reports whether a DaemonSet owns the pod.
+func IsDaemon(pod *corev1.Pod) bool {
+	for i := range pod.OwnerReferences {
+		if pod.OwnerReferences[i].Kind == "DaemonSet" {
+			return true
+		}
+	}
+	return false
+}
+
+// exemption says why no pool may touch the pod.
+func exemption(pod *corev1.Pod, ownNamespace string) string {
+	_, mirror := pod.Annotations[corev1.MirrorPodAnnotationKey]
+	_, fargate := pod.Labels[FargateLabel]
+	switch {
+	case mirror:
+		return "it is a mirror pod"
+	case IsDaemon(pod):
+		return "it belongs to a DaemonSet"
+	case pod.Spec.NodeName != "":
+		return "it names its node"
+	case fargate || pod.Spec.SchedulerName == FargateScheduler:
+		return "it runs on Fargate"
+	case pod.Labels[AppLabel] == OwnApp, pod.Namespace == ownNamespace && ExemptsNamespace(ownNamespace):
+		return "it is nodewake's own"
+	default:
+		return ""
+	}
+}
