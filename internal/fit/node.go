@@ -15,6 +15,9 @@ const (
 	LabelEBSZone = "topology.ebs.csi.aws.com/zone"
 )
 
+// NewNodeName is the name and hostname of a node that does not exist yet. No real node can have it.
+const NewNodeName = "New_Node"
+
 // Node is what the scheduler would see of a node that runs nothing but DaemonSets.
 type Node struct {
 	Labels      map[string]string   `json:"labels"`

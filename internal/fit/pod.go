@@ -49,7 +49,7 @@ func NewPod(pod *corev1.Pod, volumes ...Volume) *Pod {
 		p.require(volume.Affinity, volume.Claim)
 	}
 	for _, spread := range pod.Spec.TopologySpreadConstraints {
-		if spread.WhenUnsatisfiable == corev1.DoNotSchedule && spread.TopologyKey != corev1.LabelHostname {
+		if spread.WhenUnsatisfiable == corev1.DoNotSchedule {
 			p.spreadKeys = append(p.spreadKeys, spread.TopologyKey)
 			p.zonal = p.zonal || IsZoneLabel(spread.TopologyKey)
 		}
@@ -180,7 +180,7 @@ func (p *Pod) checkLabelsInOneZone(n *Node, report report) bool {
 
 // labelled gives the node a name that no real one has, or affinity to a named node would be passed over.
 func labelled(labels map[string]string) *corev1.Node {
-	return &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "(new node)", Labels: labels}}
+	return &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: NewNodeName, Labels: labels}}
 }
 
 // Satisfies reports whether labels meet one requirement of a node selector term.

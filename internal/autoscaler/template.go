@@ -1,0 +1,120 @@
+package autoscaler
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/nodewake/nodewake/internal/fit"
+)
+
+// Labels of managed node groups.
+const (
+	LabelNodegroup    = "eks.amazonaws.com/nodegroup"
+	LabelCapacityType = "eks.amazonaws.com/capacityType"
+)
+
+// NvidiaGPU is the resource as which the autoscaler counts GPUs of every maker.
+const NvidiaGPU corev1.ResourceName = "nvidia.com/gpu"
+
+// Group is what the autoscaler knows of an Auto Scaling group.
+type Group struct {
+	// The group's first instance type and first zone.
+	InstanceType, Architecture string
+	VCPUs, MemoryMiB, GPUs     int64
+	Zone                       string
+
+	Tags map[string]string
+	// Nodegroup is nil if the group is not managed, or the autoscaler cannot call EKS.
+	Nodegroup *Nodegroup
+}
+
+// Nodegroup is what the autoscaler reads from EKS.
+type Nodegroup struct {
+	// Labels includes those that the autoscaler makes from the node group's settings.
+	Labels map[string]string
+	// Taints leaves out those with no value at all, as the autoscaler does.
+	Taints []corev1.Taint
+	Tags   map[string]string
+}
+
+// Template returns the node that the autoscaler expects from an empty group, before DaemonSets.
+func (g Group) Template() fit.Node {
+	node := fit.Node{
+		Labels: map[string]string{
+			corev1.LabelArchStable:         g.Architecture,
+			corev1.LabelOSStable:           string(corev1.Linux),
+			corev1.LabelInstanceTypeStable: g.InstanceType,
+			corev1.LabelTopologyRegion:     g.Zone[:max(len(g.Zone)-1, 0)],
+			corev1.LabelTopologyZone:       g.Zone,
+			fit.LabelEBSZone:               g.Zone,
+		},
+		Allocatable: corev1.ResourceList{
+			corev1.ResourcePods:   *resource.NewQuantity(110, resource.DecimalSI),
+			corev1.ResourceCPU:    *resource.NewQuantity(g.VCPUs, resource.DecimalSI),
+			corev1.ResourceMemory: *resource.NewQuantity(g.MemoryMiB<<20, resource.BinarySI),
+			NvidiaGPU:             *resource.NewQuantity(g.GPUs, resource.DecimalSI),
+		},
+		// The autoscaler adds a kube-proxy of its own to every template.
+		Daemons: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("100m"), corev1.ResourcePods: resource.MustParse("1")},
+	}
+	for _, tag := range slices.Sorted(maps.Keys(g.Tags)) {
+		readLabel(&node, tag, g.Tags[tag])
+		readTaint(&node, tag, g.Tags[tag])
+		readResource(&node, tag, g.Tags[tag])
+	}
+	if g.Nodegroup != nil && node.Labels[clusterNameLabel] != "" && node.Labels[groupNameLabel] != "" {
+		maps.Copy(node.Labels, g.Nodegroup.Labels)
+		for _, taint := range g.Nodegroup.Taints {
+			if !slices.Contains(node.Taints, taint) {
+				node.Taints = append(node.Taints, taint)
+			}
+		}
+		for tag, value := range g.Nodegroup.Tags {
+			readResource(&node, tag, value)
+		}
+	}
+
+	node.Taints = slices.DeleteFunc(node.Taints, func(t corev1.Taint) bool { return IsPassingTaint(t.Key) })
+	node.Labels[corev1.LabelHostname] = fit.NewNodeName
+	node.Labels[corev1.LabelInstanceType] = node.Labels[corev1.LabelInstanceTypeStable]
+	node.Labels[corev1.LabelFailureDomainBetaRegion] = node.Labels[corev1.LabelTopologyRegion]
+	node.Labels[corev1.LabelFailureDomainBetaZone] = node.Labels[corev1.LabelTopologyZone]
+	return node
+}
+
+// after finds a marker anywhere in a tag's key, as the autoscaler does, and returns the name that follows.
+func after(tag, marker string) (string, bool) {
+	_, rest, found := strings.Cut(tag, marker)
+	name, _, _ := strings.Cut(rest, marker)
+	return name, found
+}
+
+func readLabel(node *fit.Node, tag, value string) {
+	name, found := after(tag, Key{Kind: Label}.Tag())
+	if !found {
+		name, _ = after(tag, eksMarker)
+	}
+	if name != "" {
+		node.Labels[name] = value
+	}
+}
+
+func readTaint(node *fit.Node, tag, value string) {
+	if name, found := after(tag, Key{Kind: Taint}.Tag()); found {
+		if taint, ok := ParseTaint(name, value); ok {
+			node.Taints = append(node.Taints, taint)
+		}
+	}
+}
+
+func readResource(node *fit.Node, tag, value string) {
+	if name, _ := after(tag, Key{Kind: Resource}.Tag()); name != "" {
+		if quantity, err := resource.ParseQuantity(value); err == nil {
+			node.Allocatable[corev1.ResourceName(name)] = quantity
+		}
+	}
+}

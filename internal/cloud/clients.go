@@ -1,0 +1,75 @@
+// Package cloud reads a cluster's node groups from EKS, Auto Scaling and EC2.
+package cloud
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/aws/ratelimit"
+	"github.com/aws/aws-sdk-go-v2/aws/retry"
+	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
+	awsconfig "github.com/aws/aws-sdk-go-v2/config"
+	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	"github.com/aws/aws-sdk-go-v2/service/eks"
+	"golang.org/x/sync/errgroup"
+)
+
+// concurrency bounds the calls in flight. The account's rate limits are shared with the autoscaler.
+const concurrency = 10
+
+// ErrNoRegion means that nothing says which AWS region to use.
+var ErrNoRegion = errors.New("no AWS region is configured: set --region or AWS_REGION")
+
+// Clients are the AWS clients of one region.
+type Clients struct {
+	Region      string
+	EKS         *eks.Client
+	AutoScaling *autoscaling.Client
+	EC2         *ec2.Client
+}
+
+// Connect builds clients from the standard AWS environment. Region and profile may be empty. It makes no call.
+func Connect(ctx context.Context, region, profile string) (*Clients, error) {
+	cfg, err := awsconfig.LoadDefaultConfig(ctx,
+		awsconfig.WithRegion(region),
+		awsconfig.WithSharedConfigProfile(profile),
+		awsconfig.WithHTTPClient(awshttp.NewBuildableClient().WithTimeout(30*time.Second)),
+		awsconfig.WithRetryer(newRetryer),
+	)
+	if err != nil {
+		return nil, fmt.Errorf("AWS configuration: %w", err)
+	}
+	if cfg.Region == "" {
+		return nil, ErrNoRegion
+	}
+	return &Clients{Region: cfg.Region, EKS: eks.NewFromConfig(cfg), AutoScaling: autoscaling.NewFromConfig(cfg), EC2: ec2.NewFromConfig(cfg)}, nil
+}
+
+// newRetryer outlasts throttling and contention, which the SDK's three attempts and retry quota do not.
+func newRetryer() aws.Retryer {
+	return retry.NewStandard(func(o *retry.StandardOptions) {
+		o.MaxAttempts = 10
+		o.RateLimiter = ratelimit.None
+		o.Backoff = retry.BackoffDelayerFunc(func(attempt int, _ error) (time.Duration, error) {
+			return rand.N(min(100*time.Millisecond<<attempt, 4*time.Second)), nil
+		})
+	})
+}
+
+// Each runs call for every item, a few at a time, and waits for all.
+func Each[T any](items []T, call func(T)) {
+	var calls errgroup.Group
+	calls.SetLimit(concurrency)
+	for _, item := range items {
+		calls.Go(func() error {
+			call(item)
+			return nil
+		})
+	}
+	_ = calls.Wait()
+}

@@ -1,0 +1,106 @@
+package cloud
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/nodewake/nodewake/internal/autoscaler"
+)
+
+// The resources that device plugins offer for EC2's accelerators, besides autoscaler.NvidiaGPU.
+const (
+	AMDGPU     corev1.ResourceName = "amd.com/gpu"
+	Gaudi      corev1.ResourceName = "habana.ai/gaudi"
+	Neuron     corev1.ResourceName = "aws.amazon.com/neuron"
+	NeuronCore corev1.ResourceName = "aws.amazon.com/neuroncore"
+)
+
+var gpuResources = map[string]corev1.ResourceName{"nvidia": autoscaler.NvidiaGPU, "amd": AMDGPU, "habana": Gaudi}
+
+// InstanceType is what EC2 says about an instance type. What it does not say is zero.
+type InstanceType struct {
+	Name string
+	// Architecture is spelt as in a node's label.
+	Architecture     string
+	VCPUs, MemoryMiB int64
+	// Accelerators counts devices by the resource that their plugin offers.
+	Accelerators map[corev1.ResourceName]int64
+	// WholeGPUs counts the GPUs of every maker, and no fractional ones.
+	WholeGPUs int64
+	// GPUModel is such as A10G.
+	GPUModel string
+	// Interfaces counts those of the default network card.
+	Interfaces, AddressesPerInterface int64
+	// Nitro instances can be given address prefixes.
+	Nitro, BareMetal bool
+	InstanceStoreGB  int64
+}
+
+// NewInstanceType reads EC2's description, in which any field may be missing.
+func NewInstanceType(info *ec2types.InstanceTypeInfo) *InstanceType {
+	t := &InstanceType{
+		Name:         string(info.InstanceType),
+		Architecture: "amd64",
+		Accelerators: map[corev1.ResourceName]int64{},
+		Nitro:        info.Hypervisor != ec2types.InstanceTypeHypervisorXen,
+		BareMetal:    aws.ToBool(info.BareMetal),
+	}
+	if p := info.ProcessorInfo; p != nil && slices.Contains(p.SupportedArchitectures, ec2types.ArchitectureTypeArm64) {
+		t.Architecture = "arm64"
+	}
+	if info.VCpuInfo != nil {
+		t.VCPUs = count(info.VCpuInfo.DefaultVCpus)
+	}
+	if info.MemoryInfo != nil {
+		t.MemoryMiB = aws.ToInt64(info.MemoryInfo.SizeInMiB)
+	}
+	if info.InstanceStorageInfo != nil {
+		t.InstanceStoreGB = aws.ToInt64(info.InstanceStorageInfo.TotalSizeInGB)
+	}
+	if info.NetworkInfo != nil {
+		t.readNetwork(info.NetworkInfo)
+	}
+	if info.GpuInfo != nil {
+		t.readGPUs(info.GpuInfo.Gpus)
+	}
+	if info.NeuronInfo != nil {
+		t.readNeuron(info.NeuronInfo.NeuronDevices)
+	}
+	return t
+}
+
+func count(n *int32) int64 { return int64(aws.ToInt32(n)) }
+
+func (t *InstanceType) readNetwork(network *ec2types.NetworkInfo) {
+	t.Interfaces, t.AddressesPerInterface = count(network.MaximumNetworkInterfaces), count(network.Ipv4AddressesPerInterface)
+	for _, card := range network.NetworkCards {
+		if count(card.NetworkCardIndex) == count(network.DefaultNetworkCardIndex) && card.MaximumNetworkInterfaces != nil {
+			t.Interfaces = count(card.MaximumNetworkInterfaces)
+			return
+		}
+	}
+}
+
+func (t *InstanceType) readGPUs(gpus []ec2types.GpuDeviceInfo) {
+	for _, gpu := range gpus {
+		t.WholeGPUs += count(gpu.Count)
+		t.GPUModel = aws.ToString(gpu.Name)
+		if name, ok := gpuResources[strings.ToLower(aws.ToString(gpu.Manufacturer))]; ok {
+			// A fraction of a GPU has a count of 0, and is one device to the node.
+			t.Accelerators[name] += max(count(gpu.Count), count(gpu.LogicalGpuCount), 1)
+		}
+	}
+}
+
+func (t *InstanceType) readNeuron(devices []ec2types.NeuronDeviceInfo) {
+	for _, device := range devices {
+		t.Accelerators[Neuron] += count(device.Count)
+		if device.CoreInfo != nil {
+			t.Accelerators[NeuronCore] += count(device.Count) * count(device.CoreInfo.Count)
+		}
+	}
+}

@@ -1,0 +1,65 @@
+package nodemodel
+
+import (
+	"cmp"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/nodewake/nodewake/internal/autoscaler"
+	"github.com/nodewake/nodewake/internal/cloud"
+)
+
+// declare reads a node group's own labels and taints, and the node-template tags on it.
+func declare(g *cloud.Group) Values {
+	declared := Values{}
+	if g.Nodegroup == nil {
+		return declared
+	}
+	for tag, value := range g.Nodegroup.Tags {
+		if key, ok := autoscaler.ParseKey(tag); ok {
+			declared[key] = value
+		}
+	}
+	declared.setLabels(g.Nodegroup.Labels)
+	strongest, _ := splitTaints(g)
+	for _, taint := range strongest {
+		declared[taintKey(taint)] = autoscaler.TaintValue(taint)
+	}
+	return declared
+}
+
+// Shadowed lists the declared taints that have no tag, because a stronger effect has taken their key.
+func Shadowed(g *cloud.Group) []corev1.Taint {
+	_, shadowed := splitTaints(g)
+	return shadowed
+}
+
+func splitTaints(g *cloud.Group) (strongest, shadowed []corev1.Taint) {
+	if g.Nodegroup == nil {
+		return nil, nil
+	}
+	var taints []corev1.Taint
+	for _, taint := range g.Nodegroup.Taints {
+		taints = append(taints, cloud.Taint(taint))
+	}
+	for i, taint := range byStrength(taints) {
+		if i > 0 && taints[i-1].Key == taint.Key {
+			shadowed = append(shadowed, taint)
+		} else {
+			strongest = append(strongest, taint)
+		}
+	}
+	return strongest, shadowed
+}
+
+// byStrength sorts taints in place by key, and within a key from the effect that turns most pods away.
+// The effects happen to be named in that order.
+func byStrength(taints []corev1.Taint) []corev1.Taint {
+	slices.SortFunc(taints, func(a, b corev1.Taint) int { return cmp.Or(cmp.Compare(a.Key, b.Key), cmp.Compare(a.Effect, b.Effect)) })
+	return taints
+}
+
+func taintKey(taint corev1.Taint) autoscaler.Key {
+	return autoscaler.Key{Kind: autoscaler.Taint, Name: taint.Key}
+}

@@ -1,0 +1,173 @@
+package nodemodel
+
+import (
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/nodewake/nodewake/internal/autoscaler"
+	"github.com/nodewake/nodewake/internal/cloud"
+	"github.com/nodewake/nodewake/internal/config"
+	"github.com/nodewake/nodewake/internal/fit"
+)
+
+// wobble is how far memory and disk may differ between nodes that are alike.
+const wobble = 4 * mebi
+
+func wobbles(name corev1.ResourceName) bool {
+	return name == corev1.ResourceMemory || name == corev1.ResourceEphemeralStorage
+}
+
+// gpus are the resources that a plugin may split or share under other names of the same vendor.
+var gpus = []corev1.ResourceName{autoscaler.NvidiaGPU, cloud.AMDGPU, cloud.Gaudi}
+
+// DependsOnLaunch reports whether a new launch template or release can change the value.
+func DependsOnLaunch(key autoscaler.Key) bool {
+	name := corev1.ResourceName(key.Name)
+	return key.Kind == autoscaler.Resource && (name == corev1.ResourceCPU || name == corev1.ResourcePods || wobbles(name))
+}
+
+// Learn sets m.Learned to what was learned before, corrected by what m.Witnesses show.
+func (m *Model) Learn(remembered Values, cfg *config.Config) {
+	m.Learned = overlay(remembered)
+	if len(m.Witnesses) > 0 {
+		m.learnResources()
+		m.learnTraits()
+	}
+	maps.DeleteFunc(m.Learned, func(key autoscaler.Key, _ string) bool { return !m.mayLearn(key, cfg) })
+}
+
+func (m *Model) witnessShows(key autoscaler.Key) bool {
+	return slices.ContainsFunc(m.Witnesses, func(n *corev1.Node) bool { return Shows(n, key) })
+}
+
+// mayLearn applies the allow-lists. A self-managed group declares nothing, so there the keys that pools name count too.
+func (m *Model) mayLearn(key autoscaler.Key, cfg *config.Config) bool {
+	selfManaged := m.Group.Nodegroup == nil
+	switch key.Kind {
+	case autoscaler.Label:
+		if fit.IsZoneLabel(key.Name) && len(m.Group.Zones) > 1 {
+			return false
+		}
+		return cfg.Sync.LearnLabels.Match(key.Name) || selfManaged && slices.ContainsFunc(cfg.Pools, func(p config.Pool) bool {
+			_, selects := p.NodeSelector[key.Name]
+			return selects
+		})
+	case autoscaler.Taint:
+		return selfManaged && (cfg.Sync.LearnTaints.Match(key.Name) || slices.ContainsFunc(cfg.Pools, func(p config.Pool) bool {
+			return slices.ContainsFunc(p.Tolerations, func(t corev1.Toleration) bool { return t.Key == key.Name })
+		}))
+	default:
+		return key.Kind == autoscaler.Resource
+	}
+}
+
+func (m *Model) learnResources() {
+	largest := corev1.ResourceList{}
+	for _, node := range m.Witnesses {
+		for name, quantity := range m.testimony(node) {
+			if known, ok := largest[name]; !ok || quantity.Cmp(known) > 0 {
+				largest[name] = quantity
+			}
+		}
+	}
+	for name, quantity := range largest {
+		key := autoscaler.ResourceKey(name)
+		_, expected := m.Derived[key]
+		known, err := resource.ParseQuantity(m.Learned[key])
+		switch difference := quantity.Value() - known.Value(); {
+		case quantity.IsZero() && !expected:
+			delete(m.Learned, key)
+		case err == nil && wobbles(name) && -wobble <= difference && difference <= wobble:
+		default:
+			m.Learned[key] = quantity.String()
+		}
+	}
+}
+
+// testimony returns the resources that a node can be believed about. A zero in it means that there is none.
+func (m *Model) testimony(node *corev1.Node) corev1.ResourceList {
+	told := corev1.ResourceList{}
+	for name, quantity := range node.Status.Allocatable {
+		if DependsOnLaunch(autoscaler.ResourceKey(name)) && quantity.Sign() > 0 {
+			told[name] = quantity
+		}
+	}
+	// Capacity counts a sick device and allocatable does not. A plugin that is down reports zero, which says nothing.
+	for name, quantity := range node.Status.Capacity {
+		if strings.HasPrefix(string(name), corev1.ResourceHugePagesPrefix) || fit.IsExtended(name) && quantity.Sign() > 0 {
+			told[name] = quantity
+		}
+	}
+	for _, gpu := range gpus {
+		m.judgeGPUs(told, gpu)
+	}
+	return told
+}
+
+// judgeGPUs corrects a node's testimony on one vendor's devices.
+func (m *Model) judgeGPUs(told corev1.ResourceList, gpu corev1.ResourceName) {
+	whole, offersWhole := told[gpu]
+	switch offers := countOfVendor(told, gpu); {
+	case offers == 0:
+		return
+	case offers == 1 && offersWhole && whole.Value() < m.installed(gpu):
+		// Fewer GPUs than the machine has, with nothing made of the rest: one has fallen off the bus.
+		delete(told, gpu)
+		return
+	case !offersWhole:
+		told[gpu] = resource.Quantity{}
+	}
+	// The plugin is up, so what it no longer offers is gone.
+	for key := range m.Learned {
+		name := corev1.ResourceName(key.Name)
+		if _, offered := told[name]; key.Kind == autoscaler.Resource && sameVendor(name, gpu) && !offered {
+			told[name] = resource.Quantity{}
+		}
+	}
+}
+
+func (m *Model) installed(device corev1.ResourceName) int64 {
+	if t := m.Group.Type(); t != nil {
+		return t.Accelerators[device]
+	}
+	return 0
+}
+
+func sameVendor(a, b corev1.ResourceName) bool { return path.Dir(string(a)) == path.Dir(string(b)) }
+
+func countOfVendor(resources corev1.ResourceList, device corev1.ResourceName) int {
+	count := 0
+	for name, quantity := range resources {
+		if sameVendor(name, device) && quantity.Sign() > 0 {
+			count++
+		}
+	}
+	return count
+}
+
+func (m *Model) learnTraits() {
+	shared := agreed(m.Witnesses, m.awaitsPlugin)
+	// Nodes whose plugins are all still to come cannot show that a label has gone.
+	conclusive := slices.ContainsFunc(m.Witnesses, func(n *corev1.Node) bool { return !m.awaitsPlugin(n) })
+	maps.DeleteFunc(m.Learned, func(key autoscaler.Key, _ string) bool {
+		return key.Kind != autoscaler.Resource && (conclusive || m.witnessShows(key))
+	})
+	maps.Copy(m.Learned, shared)
+}
+
+// awaitsPlugin reports whether the node has accelerators but offers nothing of their vendor's.
+func (m *Model) awaitsPlugin(node *corev1.Node) bool {
+	if t := m.Group.Type(); t != nil {
+		for device := range t.Accelerators {
+			if countOfVendor(node.Status.Capacity, device) == 0 {
+				return true
+			}
+		}
+	}
+	return false
+}

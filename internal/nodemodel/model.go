@@ -1,0 +1,150 @@
+// Package nodemodel works out what a node of a group offers, from what is declared, learned and derived.
+package nodemodel
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/nodewake/nodewake/internal/autoscaler"
+	"github.com/nodewake/nodewake/internal/cloud"
+	"github.com/nodewake/nodewake/internal/fit"
+)
+
+// Source is where a value came from.
+type Source string
+
+// The sources of the values that nodewake writes, strongest first.
+const (
+	Declared Source = "declared"
+	Learned  Source = "learned"
+	Derived  Source = "derived"
+)
+
+// Values holds facts about a node, each spelt as its tag's value.
+type Values map[autoscaler.Key]string
+
+func (v Values) setLabels(labels map[string]string) {
+	for name, value := range labels {
+		v[autoscaler.LabelKey(name)] = value
+	}
+}
+
+func (v Values) setCount(name corev1.ResourceName, n int64) {
+	v[autoscaler.ResourceKey(name)] = resource.NewQuantity(n, resource.DecimalSI).String()
+}
+
+func (v Values) setBytes(name corev1.ResourceName, n int64) {
+	v[autoscaler.ResourceKey(name)] = resource.NewQuantity(n, resource.BinarySI).String()
+}
+
+// Model is what is known of a group's nodes, by source.
+type Model struct {
+	Group                      *cloud.Group
+	Declared, Learned, Derived Values
+	// Foreign holds the node-template tags that someone else put on the ASG.
+	Foreign Values
+	// Witnesses are the live nodes that can speak for the group.
+	Witnesses []*corev1.Node
+}
+
+// New models a group on AWS's word alone.
+func New(g *cloud.Group) *Model { return &Model{Group: g, Declared: declare(g), Derived: derive(g)} }
+
+// Value returns the strongest value that nodewake itself has for a key.
+func (m *Model) Value(key autoscaler.Key) (string, Source) {
+	if value, ok := m.Declared[key]; ok {
+		return value, Declared
+	}
+	if value, ok := m.Learned[key]; ok {
+		return value, Learned
+	}
+	return m.Derived[key], Derived
+}
+
+// Keys lists the keys that Value knows, in no order.
+func (m *Model) Keys() []autoscaler.Key {
+	return slices.Collect(maps.Keys(overlay(m.Derived, m.Learned, m.Declared)))
+}
+
+// Node returns what a real node of the group offers.
+func (m *Model) Node() fit.Node {
+	g := m.Group
+	node := fit.Node{Labels: map[string]string{}, Allocatable: corev1.ResourceList{}}
+	for key, value := range overlay(hardware(g), m.gapFillers(), identity(g), m.Derived, m.witnessed(), m.Learned, m.Declared) {
+		switch key.Kind {
+		case autoscaler.Label:
+			node.Labels[key.Name] = value
+		case autoscaler.Taint:
+			if taint, ok := autoscaler.ParseTaint(key.Name, value); ok {
+				node.Taints = append(node.Taints, taint)
+			}
+		case autoscaler.Resource:
+			if quantity, err := resource.ParseQuantity(value); err == nil && quantity.Sign() > 0 {
+				node.Allocatable[corev1.ResourceName(key.Name)] = quantity
+			}
+		}
+	}
+	// A tag holds one effect for a key, but a node holds them all.
+	node.Taints = append(node.Taints, Shadowed(g)...)
+	node.Taints = lasting(node.Taints)
+	if len(g.Zones) > 1 {
+		node.Zones = slices.SortedFunc(slices.Values(g.Zones), func(a, b fit.Zone) int { return cmp.Compare(a.Name, b.Name) })
+		maps.DeleteFunc(node.Labels, func(key, _ string) bool { return fit.IsZoneLabel(key) })
+	}
+	return node
+}
+
+// lasting sorts taints in place, and drops those that a node sheds as it starts or recovers.
+func lasting(taints []corev1.Taint) []corev1.Taint {
+	slices.SortFunc(taints, func(a, b corev1.Taint) int { return cmp.Compare(a.ToString(), b.ToString()) })
+	return slices.DeleteFunc(taints, func(t corev1.Taint) bool { return autoscaler.IsPassingTaint(t.Key) })
+}
+
+// gapFillers returns the foreign tags that could be true.
+func (m *Model) gapFillers() Values {
+	fillers := maps.Clone(m.Foreign)
+	maps.DeleteFunc(fillers, func(key autoscaler.Key, _ string) bool {
+		// EKS knows every taint of a kubelet that it configures.
+		if key.Kind == autoscaler.Taint && !m.Group.CustomKubelet() {
+			return true
+		}
+		return len(m.Witnesses) > 0 && !m.witnessShows(key)
+	})
+	return fillers
+}
+
+// witnessed returns the labels and taints that all witnesses share. They hold now, but are not kept as tags.
+func (m *Model) witnessed() Values {
+	shared := agreed(m.Witnesses, nil)
+	if !m.Group.CustomKubelet() {
+		maps.DeleteFunc(shared, func(key autoscaler.Key, _ string) bool { return key.Kind == autoscaler.Taint })
+	}
+	return shared
+}
+
+// Shows reports whether a node has the label, taint or resource.
+func Shows(node *corev1.Node, key autoscaler.Key) bool {
+	switch key.Kind {
+	case autoscaler.Label:
+		_, ok := node.Labels[key.Name]
+		return ok
+	case autoscaler.Taint:
+		return slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == key.Name })
+	default:
+		quantity := node.Status.Capacity[corev1.ResourceName(key.Name)]
+		return quantity.Sign() > 0
+	}
+}
+
+// overlay merges values. Later ones win.
+func overlay(layers ...Values) Values {
+	merged := Values{}
+	for _, layer := range layers {
+		maps.Copy(merged, layer)
+	}
+	return merged
+}
