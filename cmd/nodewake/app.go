@@ -22,6 +22,7 @@ type app struct {
 	kubeconfig    string
 	kubeContext   string
 	metricsListen string
+	aws           awsFlags
 
 	started bool
 	log     *slog.Logger
@@ -69,6 +70,15 @@ func (a *app) connectKube() (*kube.Client, error) {
 		return nil, usageError{err}
 	}
 	return client, nil
+}
+
+// connectKubeIfAny returns no client, and no error, when there is no kubeconfig and none is required.
+func (a *app) connectKubeIfAny(required bool) (*kube.Client, error) {
+	client, err := a.connectKube()
+	if errors.Is(err, kube.ErrNoCluster) && !required {
+		return nil, nil
+	}
+	return client, err
 }
 
 // newDaemon returns a daemon that reloads the config. Accept, if given, may refuse a new one.

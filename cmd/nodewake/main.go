@@ -61,6 +61,7 @@ func newRootCommand(app *app) *cobra.Command {
 	app.addGlobalFlags(root.PersistentFlags())
 	root.AddCommand(
 		newWebhookCommand(app),
+		newSyncCommand(app),
 		newVersionCommand(),
 	)
 	return root

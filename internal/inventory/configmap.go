@@ -92,8 +92,8 @@ func pack(plain []byte) []byte {
 }
 
 // Publish writes the inventory if it has changed or is due a new time.
-// The groups named as unread keep the entries that they have.
-func Publish(ctx context.Context, configMaps corev1client.ConfigMapInterface, inv Inventory, unread []string) error {
+// A group that could not be read keeps the entry that it has, until that is too old to prove anything.
+func Publish(ctx context.Context, configMaps corev1client.ConfigMapInterface, inv Inventory) error {
 	stored, err := configMaps.Get(ctx, Name, metav1.GetOptions{})
 	missing := apierrors.IsNotFound(err)
 	if missing {
@@ -103,7 +103,7 @@ func Publish(ctx context.Context, configMaps corev1client.ConfigMapInterface, in
 	}
 	next := stored.DeepCopy()
 	if previous, err := Decode(stored); err == nil {
-		inv.Entries = carryOver(inv.Entries, previous.Entries, unread)
+		inv.Entries = carryOver(inv, previous)
 		if inv.Time.Sub(previous.Time).Abs() < refreshAfter && sameAs(stored, Inventory{Time: previous.Time, Entries: inv.Entries}) {
 			return nil
 		}
@@ -124,12 +124,23 @@ func sameAs(stored *corev1.ConfigMap, inv Inventory) bool {
 	return Encode(inv, &cm) == nil && cm.Data[plainKey] == stored.Data[plainKey] && bytes.Equal(cm.BinaryData[packedKey], stored.BinaryData[packedKey])
 }
 
-func carryOver(entries, previous []Entry, unread []string) []Entry {
-	var kept []Entry
-	for _, entry := range previous {
-		if entry.Kind == Group && slices.Contains(unread, entry.Name) {
-			kept = append(kept, entry)
+func carryOver(inv Inventory, previous *Inventory) []Entry {
+	entries := slices.Clone(inv.Entries)
+	for i, entry := range entries {
+		if !entry.Unread {
+			continue
+		}
+		at := slices.IndexFunc(previous.Entries, func(e Entry) bool { return e.Kind == Group && e.Name == entry.Name })
+		if at < 0 {
+			continue
+		}
+		kept := previous.Entries[at]
+		if kept.UnreadSince.IsZero() {
+			kept.UnreadSince = previous.Time
+		}
+		if inv.Time.Sub(kept.UnreadSince) < MaxAge {
+			entries[i] = kept
 		}
 	}
-	return slices.Concat(kept, entries)
+	return entries
 }

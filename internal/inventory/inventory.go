@@ -42,6 +42,10 @@ type Entry struct {
 	Template *fit.Node `json:"template,omitempty"`
 	// Stuck says why the autoscaler would not grow the group for any pod.
 	Stuck string `json:"stuck,omitempty"`
+	// UnreadSince is when the syncer began to fail to read the group, and to carry this entry over.
+	UnreadSince time.Time `json:"unreadSince,omitzero"`
+	// Unread is set on a closed entry that stands for a group that could not be read.
+	Unread bool `json:"-"`
 	// Closed says why a group can get no nodes at all. Such entries are not published.
 	Closed string `json:"-"`
 }

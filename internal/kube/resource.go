@@ -3,12 +3,14 @@ package kube
 import (
 	"context"
 	"fmt"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
@@ -71,6 +73,11 @@ func (r Resource[T]) List(ctx context.Context, client kubernetes.Interface) ([]*
 	return objects, nil
 }
 
+// Lister returns List in the form of a cache's Await, for code that serves both single passes and loops.
+func (r Resource[T]) Lister(client kubernetes.Interface) func(context.Context) ([]*T, error) {
+	return func(ctx context.Context) ([]*T, error) { return r.List(ctx, client) }
+}
+
 // Get reads one object. The namespace is empty for kinds that have none.
 func (r Resource[T]) Get(ctx context.Context, client kubernetes.Interface, namespace, name string) (*T, error) {
 	object, into := newObject[T]()
@@ -94,8 +101,9 @@ func Index[T any](objects []*T) func(namespace, name string) *T {
 type Cache[T any] struct {
 	cache.SharedIndexInformer
 
-	plural  string
-	failure atomic.Pointer[error]
+	plural    string
+	failure   atomic.Pointer[error]
+	firstWait sync.Once
 }
 
 // Cache returns a mirror of the resource. Start it with RunWithContext.
@@ -149,4 +157,14 @@ func (c *Cache[T]) All() ([]*T, error) {
 		objects[i] = object.(*T)
 	}
 	return objects, nil
+}
+
+// Await is All, but first gives a cache that has just started some seconds to fill.
+func (c *Cache[T]) Await(ctx context.Context) ([]*T, error) {
+	c.firstWait.Do(func() {
+		_ = wait.PollUntilContextTimeout(ctx, 20*time.Millisecond, 10*time.Second, true, func(context.Context) (bool, error) {
+			return c.HasSynced() || c.failure.Load() != nil, nil
+		})
+	})
+	return c.All()
 }

@@ -1,0 +1,43 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+
+	"github.com/spf13/pflag"
+
+	"github.com/nodewake/nodewake/internal/cloud"
+	"github.com/nodewake/nodewake/internal/config"
+)
+
+// awsFlags say which EKS cluster to work on.
+type awsFlags struct {
+	cluster, region, profile string
+}
+
+func (f *awsFlags) add(flags *pflag.FlagSet) {
+	flags.StringVar(&f.cluster, "cluster", "", "EKS cluster (default: the config's cluster)")
+	flags.StringVar(&f.region, "region", "", "AWS region (default: $AWS_REGION, or the profile's)")
+	flags.StringVar(&f.profile, "profile", "", "AWS profile")
+}
+
+func (a *app) connectAWS(ctx context.Context) (*cloud.Reader, error) {
+	cluster := cmp.Or(a.aws.cluster, a.config.Cluster)
+	if cluster == "" {
+		return nil, usagef("name the EKS cluster with --cluster, or with cluster in the config")
+	}
+	clients, err := cloud.Connect(ctx, a.aws.region, a.aws.profile)
+	if err != nil {
+		return nil, usageError{err}
+	}
+	return cloud.NewReader(clients, cluster), nil
+}
+
+// sameCluster refuses a reloaded config that is meant for another cluster.
+func (a *app) sameCluster(next *config.Config) error {
+	if a.aws.cluster == "" && next.Cluster != a.config.Cluster {
+		return errors.New("cluster cannot change without a restart")
+	}
+	return nil
+}

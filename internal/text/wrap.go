@@ -1,0 +1,34 @@
+// Package text lays out reports for an 80-column terminal.
+package text
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/mitchellh/go-wordwrap"
+)
+
+// Width is the width of a report.
+const Width = 80
+
+// Hang writes a paragraph after a lead such as "  fix: ", and indents its further lines to match.
+func Hang(b *strings.Builder, lead, paragraph string) {
+	wrapped := wordwrap.WrapString(paragraph, uint(max(Width-len(lead), Width/4)))
+	b.WriteString(lead + strings.ReplaceAll(wrapped, "\n", "\n"+strings.Repeat(" ", len(lead))) + "\n")
+}
+
+// Count writes a number with its noun, whose plural must end in s.
+func Count(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprintf("%d %s", n, noun)
+}
+
+// Some joins the first few names, and counts the rest.
+func Some(names []string, most int) string {
+	if len(names) <= most {
+		return strings.Join(names, ", ")
+	}
+	return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
+}

@@ -1,0 +1,139 @@
+package tagsync
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"k8s.io/apimachinery/pkg/util/wait"
+)
+
+// jitter spreads the passes of clusters that share an account's rate limits.
+const jitter = 0.1
+
+// Loop makes passes on an interval, and logs and counts what they do.
+type Loop struct {
+	syncer   *Syncer
+	interval time.Duration
+	// last holds the plans of the previous pass by group.
+	last map[string]*Plan
+
+	passes           *prometheus.CounterVec
+	duration         prometheus.Histogram
+	lastSuccess      prometheus.Gauge
+	drifted, skipped *prometheus.GaugeVec
+	reverted         *prometheus.CounterVec
+}
+
+// NewLoop registers the loop's metrics.
+func NewLoop(syncer *Syncer, interval time.Duration, registry prometheus.Registerer) *Loop {
+	with, byGroup := promauto.With(registry), []string{"nodegroup"}
+	l := &Loop{
+		syncer: syncer, interval: interval,
+		passes: with.NewCounterVec(prometheus.CounterOpts{Name: "nodewake_sync_passes_total", Help: "Passes, by result."}, []string{"result"}),
+		duration: with.NewHistogram(prometheus.HistogramOpts{
+			Name: "nodewake_sync_pass_duration_seconds", Help: "Time that a pass takes.", Buckets: prometheus.ExponentialBuckets(0.25, 2, 10),
+		}),
+		lastSuccess: with.NewGauge(prometheus.GaugeOpts{
+			Name: "nodewake_sync_last_success_timestamp_seconds", Help: "When a pass last ended with no failure.",
+		}),
+		drifted: with.NewGaugeVec(prometheus.GaugeOpts{Name: "nodewake_sync_drifted_tags", Help: "Tags that the last pass found wrong."}, byGroup),
+		skipped: with.NewGaugeVec(prometheus.GaugeOpts{Name: "nodewake_sync_skipped_tags", Help: "Tags that do not fit or cannot be spelt."}, byGroup),
+		reverted: with.NewCounterVec(prometheus.CounterOpts{
+			Name: "nodewake_sync_reverted_tags_total", Help: "Tags that were right after one pass, and that someone had undone by the next.",
+		}, byGroup),
+	}
+	l.passes.WithLabelValues("success")
+	l.passes.WithLabelValues("failure")
+	return l
+}
+
+// Run makes passes until ctx ends. It may be called again after that.
+func (l *Loop) Run(ctx context.Context) {
+	wait.JitterUntilWithContext(ctx, l.pass, l.interval, jitter, true)
+	// Whoever leads next reports on the groups.
+	l.retire(nil)
+}
+
+func (l *Loop) pass(ctx context.Context) {
+	start := time.Now()
+	result, err := l.syncer.Pass(ctx)
+	if ctx.Err() != nil {
+		return
+	}
+	l.duration.Observe(time.Since(start).Seconds())
+	if err == nil {
+		l.record(result)
+		err = result.Err()
+	}
+	if err != nil {
+		l.passes.WithLabelValues("failure").Inc()
+		l.syncer.Log.Error("pass failed", "error", err)
+		return
+	}
+	l.passes.WithLabelValues("success").Inc()
+	l.lastSuccess.SetToCurrentTime()
+}
+
+func (l *Loop) record(result *Result) {
+	plans := map[string]*Plan{}
+	for _, plan := range result.Plans {
+		name := plan.Group.Name
+		plans[name] = plan
+		last := l.last[name]
+		if last == nil || last.Group.ASGName() != plan.Group.ASGName() {
+			last = &Plan{}
+		}
+		l.drifted.WithLabelValues(name).Set(float64(plan.Changes()))
+		l.skipped.WithLabelValues(name).Set(float64(len(plan.Skipped)))
+		reverted := plan.undoneSince(last)
+		l.reverted.WithLabelValues(name).Add(float64(len(reverted)))
+
+		log := l.syncer.Log.With("nodegroup", name, "asg", plan.Group.ASGName())
+		if len(reverted) > 0 {
+			log.Warn("something else reverts these tags; have it ignore them", "keys", reverted)
+		}
+		if !slices.Equal(plan.Skipped, last.Skipped) && len(plan.Skipped) > 0 {
+			log.Warn("skipped tags", "skipped", plan.Skipped)
+		}
+		switch {
+		case plan.Changes() == 0:
+		case plan.applied:
+			log.Info("changed tags", "set", plan.Set, "remove", plan.Remove)
+		case !result.Applied && !(maps.Equal(plan.Set, last.Set) && slices.Equal(plan.Remove, last.Remove)):
+			log.Info("would change tags", "set", plan.Set, "remove", plan.Remove)
+		}
+	}
+	l.retire(plans)
+}
+
+// retire makes plans the last, and drops the series of groups that are not among them.
+func (l *Loop) retire(plans map[string]*Plan) {
+	for name := range l.last {
+		if plans[name] == nil {
+			l.drifted.DeleteLabelValues(name)
+			l.skipped.DeleteLabelValues(name)
+			l.reverted.DeleteLabelValues(name)
+		}
+	}
+	l.last = plans
+}
+
+// undoneSince lists the tags that this plan must put back as the last one left them.
+func (p *Plan) undoneSince(last *Plan) []string {
+	if !last.applied || len(p.Set) == 0 {
+		return nil
+	}
+	var keys []string
+	left := last.After()
+	for key, value := range p.Set {
+		if was, ok := left[key]; ok && was == value && p.Group.Tags[key] != value {
+			keys = append(keys, key)
+		}
+	}
+	slices.Sort(keys)
+	return keys
+}

@@ -1,0 +1,115 @@
+package tagsync
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/nodewake/nodewake/internal/autoscaler"
+	"github.com/nodewake/nodewake/internal/fit"
+	"github.com/nodewake/nodewake/internal/nodemodel"
+	"github.com/nodewake/nodewake/internal/text"
+)
+
+// Report is the output of a single pass.
+type Report struct {
+	Groups []GroupReport `json:"groups"`
+	// Applied is false for a dry run, and in audit mode.
+	Applied bool `json:"applied"`
+}
+
+// GroupReport is one group's part of a report.
+type GroupReport struct {
+	Name    string            `json:"name"`
+	ASG     string            `json:"asg"`
+	Set     map[string]string `json:"set"`
+	Remove  []string          `json:"remove"`
+	Skipped []Skipped         `json:"skipped"`
+	Error   string            `json:"error"`
+	// Sources says where the value of each of nodewake's tags came from, changed or not.
+	Sources map[string]nodemodel.Source `json:"sources,omitempty"`
+	// Wakes lists the pending pods for which the changes would wake the group.
+	Wakes []string `json:"wakes,omitempty"`
+
+	plan *Plan
+}
+
+// Report describes the result. Pending pods and daemons may be nil.
+func (r *Result) Report(pending []Pending, daemons []*fit.Pod) *Report {
+	report := &Report{Groups: []GroupReport{}, Applied: r.Applied}
+	for _, plan := range r.Plans {
+		group := GroupReport{
+			Name: plan.Group.Name, ASG: plan.Group.ASGName(), Sources: plan.Sources, Wakes: plan.Wakes(pending, daemons), plan: plan,
+			Set: map[string]string{}, Remove: append([]string{}, plan.Remove...), Skipped: append([]Skipped{}, plan.Skipped...),
+		}
+		maps.Copy(group.Set, plan.Set)
+		if plan.Err != nil {
+			group.Error = plan.Err.Error()
+		}
+		report.Groups = append(report.Groups, group)
+	}
+	return report
+}
+
+// Text renders the report as a diff.
+func (r *Report) Text() string {
+	var b strings.Builder
+	changes, changed := 0, 0
+	for i := range r.Groups {
+		g := &r.Groups[i]
+		g.write(&b)
+		if n := g.plan.Changes(); n > 0 && (g.plan.applied || !r.Applied) {
+			changes, changed = changes+n, changed+1
+		}
+	}
+	verb := "Would change"
+	if r.Applied {
+		verb = "Changed"
+	}
+	fmt.Fprintf(&b, "\n%s %s on %d of %s.\n", verb, text.Count(changes, "tag"), changed, text.Count(len(r.Groups), "group"))
+	if changes > 0 {
+		fmt.Fprintf(&b, "Keys are shown without their prefix, %s\n", autoscaler.TemplatePrefix)
+	}
+	return strings.TrimPrefix(b.String(), "\n")
+}
+
+func (g *GroupReport) write(b *strings.Builder) {
+	short := func(tag string) string { return strings.TrimPrefix(tag, autoscaler.TemplatePrefix) }
+	switch quiet := g.Error == "" && len(g.Set)+len(g.Remove)+len(g.Skipped) == 0; {
+	case quiet && (g.ASG == "" || g.plan.Group.Deleting()):
+		fmt.Fprintf(b, "%s: passed over, since %s\n", g.Name, g.plan.Group.Closed())
+	case quiet:
+		fmt.Fprintf(b, "%s: up to date\n", g.Name)
+	default:
+		fmt.Fprintf(b, "%s:\n", g.Name)
+	}
+	tags := g.plan.Group.Tags
+	for _, tag := range g.Remove {
+		if tag == MarkerKey {
+			fmt.Fprintf(b, "  - %s\n", tag)
+		} else {
+			fmt.Fprintf(b, "  - %s = %s\n", short(tag), tags[tag])
+		}
+	}
+	for _, tag := range slices.Sorted(maps.Keys(g.Set)) {
+		switch was, exists := tags[tag]; {
+		case tag == MarkerKey && len(g.Set) == 1:
+			fmt.Fprintf(b, "  ~ %s, the record of which tags are nodewake's\n", tag)
+		case tag == MarkerKey:
+		case exists:
+			fmt.Fprintf(b, "  ~ %s = %s (%s, was %s)\n", short(tag), g.Set[tag], g.Sources[tag], was)
+		default:
+			fmt.Fprintf(b, "  + %s = %s (%s)\n", short(tag), g.Set[tag], g.Sources[tag])
+		}
+	}
+	for _, skipped := range g.Skipped {
+		text.Hang(b, "  ! ", fmt.Sprintf("%s is skipped: %s", short(skipped.Key), skipped.Reason))
+	}
+	if len(g.Wakes) > 0 {
+		text.Hang(b, "  would wake for: ", text.Some(g.Wakes, 20))
+	}
+	if g.Error != "" {
+		text.Hang(b, "  error: ", g.Error)
+	}
+}
