@@ -56,6 +56,9 @@ func (p *Plan) entry(daemons []*fit.Pod) inventory.Entry {
 		return entry
 	}
 	entry.Node, entry.Template = p.Model.Node().WithDaemons(daemons), p.template(p.Tags(), daemons)
+	if p.Changes() > 0 && !p.applied {
+		entry.Synced = p.template(p.After(), daemons)
+	}
 	if missing := g.MissingDiscoveryTags(); len(missing) > 0 {
 		entry.Stuck = "the autoscaler cannot find the group: tag its Auto Scaling group with " + strings.Join(missing, " and ")
 	} else if g.AtMaximum() {

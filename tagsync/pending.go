@@ -20,17 +20,16 @@ type Pending struct {
 
 // Wakes lists the pending pods for which the autoscaler would grow the group after the plan, and not before.
 func (p *Plan) Wakes(pending []Pending, daemons []*fit.Pod) []string {
-	if p.Changes() == 0 {
+	if len(pending) == 0 {
 		return nil
 	}
 	entry := p.entry(daemons)
-	if entry.Closed != "" || entry.Stuck != "" {
+	if entry.Synced == nil || entry.Stuck != "" {
 		return nil
 	}
 	var names []string
-	after := p.template(p.After(), daemons)
 	for _, waiting := range pending {
-		if waiting.Pod.Fits(after) && !waiting.Pod.Fits(entry.Template) {
+		if waiting.Pod.Fits(entry.Synced) && !waiting.Pod.Fits(entry.Template) {
 			names = append(names, waiting.Name)
 		}
 	}

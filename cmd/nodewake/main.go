@@ -62,6 +62,7 @@ func newRootCommand(app *app) *cobra.Command {
 	root.AddCommand(
 		newWebhookCommand(app),
 		newSyncCommand(app),
+		newExplainCommand(app),
 		newVersionCommand(),
 	)
 	return root

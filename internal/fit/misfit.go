@@ -44,9 +44,9 @@ func (m Misfit) String() string {
 	case Spread:
 		return fmt.Sprintf("must spread over label %s, which the node lacks", m.Key)
 	case Affinity:
-		return "has node affinity for " + m.unmet()
+		return "has node affinity for " + m.describeUnmet()
 	case VolumeZone:
-		return fmt.Sprintf("mounts claim %s, whose volume needs %s", m.Key, m.unmet())
+		return fmt.Sprintf("mounts claim %s, whose volume needs %s", m.Key, m.describeUnmet())
 	case Taint:
 		return "does not tolerate taint " + m.taint.ToString()
 	default:
@@ -67,8 +67,28 @@ func (m Misfit) shortfall() string {
 	return fmt.Sprintf("asks for %s %s, %s has %s", want.String(), name, m.node.Describe(), has)
 }
 
-// unmet names a requirement of the first term that the node fails.
-func (m Misfit) unmet() string {
+// Label names the label that the misfit turns on, if there is one.
+func (m Misfit) Label() string {
+	switch m.Cause {
+	case Label, Spread:
+		return m.Key
+	case Affinity, VolumeZone:
+		return m.unmet().Key
+	default:
+		return ""
+	}
+}
+
+func (m Misfit) describeUnmet() string {
+	r := m.unmet()
+	if r.Key == "" {
+		return "another node or zone"
+	}
+	return strings.TrimSpace(fmt.Sprintf("%s %s %s", r.Key, r.Operator, strings.Join(r.Values, ","))) + ", " + m.node.describeLabel(r.Key)
+}
+
+// unmet returns the first requirement that the node fails in all of its zones, or the zero value.
+func (m Misfit) unmet() corev1.NodeSelectorRequirement {
 	nodes := []Node{*m.node}
 	if len(m.node.Zones) > 0 {
 		nodes = nil
@@ -79,12 +99,11 @@ func (m Misfit) unmet() string {
 	for _, term := range m.terms.NodeSelectorTerms {
 		for _, r := range term.MatchExpressions {
 			if !slices.ContainsFunc(nodes, func(n Node) bool { return Satisfies(n.Labels, r) }) {
-				wanted := strings.TrimSpace(fmt.Sprintf("%s %s %s", r.Key, r.Operator, strings.Join(r.Values, ",")))
-				return wanted + ", " + m.node.describeLabel(r.Key)
+				return r
 			}
 		}
 	}
-	return "another node or zone"
+	return corev1.NodeSelectorRequirement{}
 }
 
 func (n *Node) describeLabel(key string) string {

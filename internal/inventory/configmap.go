@@ -103,7 +103,7 @@ func Publish(ctx context.Context, configMaps corev1client.ConfigMapInterface, in
 	}
 	next := stored.DeepCopy()
 	if previous, err := Decode(stored); err == nil {
-		inv.Entries = carryOver(inv, previous)
+		inv.Entries = inv.FilledFrom(previous)
 		if inv.Time.Sub(previous.Time).Abs() < refreshAfter && sameAs(stored, Inventory{Time: previous.Time, Entries: inv.Entries}) {
 			return nil
 		}
@@ -124,7 +124,8 @@ func sameAs(stored *corev1.ConfigMap, inv Inventory) bool {
 	return Encode(inv, &cm) == nil && cm.Data[plainKey] == stored.Data[plainKey] && bytes.Equal(cm.BinaryData[packedKey], stored.BinaryData[packedKey])
 }
 
-func carryOver(inv Inventory, previous *Inventory) []Entry {
+// FilledFrom returns the entries, with those of unread groups taken from an earlier inventory.
+func (inv *Inventory) FilledFrom(previous *Inventory) []Entry {
 	entries := slices.Clone(inv.Entries)
 	for i, entry := range entries {
 		if !entry.Unread {

@@ -40,6 +40,8 @@ type Entry struct {
 	Ready bool `json:"ready,omitempty"`
 	// Template is what the autoscaler believes a node of a group offers.
 	Template *fit.Node `json:"template,omitempty"`
+	// Synced is the template as a sync would leave it, if that differs. It is not published.
+	Synced *fit.Node `json:"-"`
 	// Stuck says why the autoscaler would not grow the group for any pod.
 	Stuck string `json:"stuck,omitempty"`
 	// UnreadSince is when the syncer began to fail to read the group, and to carry this entry over.

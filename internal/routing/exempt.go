@@ -29,10 +29,15 @@ func IsDaemon(pod *corev1.Pod) bool {
 	return false
 }
 
+// OnFargate reports whether Fargate has claimed the pod.
+func OnFargate(pod *corev1.Pod) bool {
+	_, labelled := pod.Labels[FargateLabel]
+	return labelled || pod.Spec.SchedulerName == FargateScheduler
+}
+
 // exemption says why no pool may touch the pod.
 func exemption(pod *corev1.Pod, ownNamespace string) string {
 	_, mirror := pod.Annotations[corev1.MirrorPodAnnotationKey]
-	_, fargate := pod.Labels[FargateLabel]
 	switch {
 	case mirror:
 		return "it is a mirror pod"
@@ -40,7 +45,7 @@ func exemption(pod *corev1.Pod, ownNamespace string) string {
 		return "it belongs to a DaemonSet"
 	case pod.Spec.NodeName != "":
 		return "it names its node"
-	case fargate || pod.Spec.SchedulerName == FargateScheduler:
+	case OnFargate(pod):
 		return "it runs on Fargate"
 	case pod.Labels[AppLabel] == OwnApp, pod.Namespace == ownNamespace && ExemptsNamespace(ownNamespace):
 		return "it is nodewake's own"

@@ -1,0 +1,120 @@
+package explain
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/nodewake/nodewake/internal/routing"
+	"github.com/nodewake/nodewake/internal/text"
+)
+
+// Report is the output of explain.
+type Report []Explanation
+
+// Stranded reports whether some pod has nowhere to go.
+func (r Report) Stranded() bool {
+	return slices.ContainsFunc(r, func(x Explanation) bool { return x.Stranded })
+}
+
+// Text renders the report for a terminal.
+func (r Report) Text() string {
+	var b strings.Builder
+	for i := range r {
+		x := &r[i]
+		if i > 0 {
+			b.WriteString("\n")
+		}
+		fmt.Fprintf(&b, "%s %s/%s\n", x.Kind, x.Namespace, x.Name)
+		x.writeRouting(&b)
+		x.writeGroups(&b)
+	}
+	return b.String()
+}
+
+func (x *Explanation) writeRouting(b *strings.Builder) {
+	line := func(label, value string) { text.Hang(b, fmt.Sprintf("  %-7s", label), value) }
+	if x.Pool == "" {
+		line("pool", "none: "+x.Reason)
+	} else {
+		line("pool", x.Pool+", by "+x.Rule)
+	}
+	switch {
+	case x.Outcome == routing.Audited:
+		line("", "audit mode: the pod is only annotated")
+	case x.Outcome == routing.NotPinned:
+		line("", "not pinned: "+x.Reason)
+	case x.Outcome == routing.Untouched && x.Pool != "":
+		line("", "left alone: "+x.Reason)
+	}
+	label := "adds"
+	if x.live {
+		label = "lacks"
+	}
+	for _, addition := range describe(&x.Adds) {
+		line(label, addition)
+		label = ""
+	}
+	if x.live && len(x.Adds.NodeSelector) > 0 {
+		line("", "(only a new pod can be given a selector)")
+	}
+	if x.Node != "" {
+		line("node", x.Node)
+	}
+}
+
+func describe(adds *routing.Additions) []string {
+	var lines []string
+	if len(adds.NodeSelector) > 0 {
+		lines = append(lines, "nodeSelector "+labels.Set(adds.NodeSelector).String())
+	}
+	if adds.Preference != nil {
+		preferred := labels.Set{}
+		for _, requirement := range adds.Preference.Preference.MatchExpressions {
+			preferred[requirement.Key] = requirement.Values[0]
+		}
+		lines = append(lines, "preference for "+preferred.String())
+	}
+	for _, t := range adds.Tolerations {
+		lines = append(lines, "toleration for "+strings.TrimSuffix((&corev1.Taint{Key: cmp.Or(t.Key, "*"), Value: t.Value, Effect: t.Effect}).ToString(), ":"))
+	}
+	return lines
+}
+
+func (x *Explanation) writeGroups(b *strings.Builder) {
+	// Groups with the same verdict share a row, and the most useful rows come first.
+	var rows []Verdict
+	names := map[Verdict][]string{}
+	for _, verdict := range x.Groups {
+		row := Verdict{Fits: verdict.Fits, Wakes: verdict.Wakes, Reason: verdict.Reason}
+		if names[row] == nil {
+			rows = append(rows, row)
+		}
+		names[row] = append(names[row], verdict.Name)
+	}
+	answer := map[bool]string{true: "yes", false: "no"}
+	slices.SortStableFunc(rows, func(a, b Verdict) int {
+		return cmp.Or(cmp.Compare(answer[b.Fits], answer[a.Fits]), cmp.Compare(answer[b.Wakes], answer[a.Wakes]))
+	})
+
+	const columns = "  %-6s%-7s"
+	if len(rows) > 0 {
+		fmt.Fprintf(b, "\n"+columns+"GROUP\n", "FITS", "WAKES")
+	}
+	for _, row := range rows {
+		text.Hang(b, fmt.Sprintf(columns, answer[row.Fits], answer[row.Wakes]), text.Some(names[row], 12))
+		if row.Reason != "" {
+			text.Hang(b, fmt.Sprintf(columns, "", "")+"  ", row.Reason)
+		}
+	}
+	if len(x.OtherNodes) > 0 {
+		text.Hang(b, fmt.Sprintf(columns, "yes", "-"), text.Some(x.OtherNodes, 6))
+	}
+	if x.Stranded {
+		b.WriteString("\n  This pod has nowhere to go.\n")
+	}
+}
