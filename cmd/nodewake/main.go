@@ -63,6 +63,7 @@ func newRootCommand(app *app) *cobra.Command {
 		newWebhookCommand(app),
 		newSyncCommand(app),
 		newExplainCommand(app),
+		newIAMPolicyCommand(app),
 		newVersionCommand(),
 	)
 	return root
