@@ -27,7 +27,8 @@ demo: tools ## Show nodewake at work on a local control plane
 bench: tools ## Reproduce the figures in the docs
 	go run ./test/bench
 
-manifests: tools ## Render the plain YAML from the chart
+manifests: tools ## Generate the chart's values schema and the plain YAML
+	go test ./manifests -run TestValuesSchemaIsCurrent -update
 	go test ./manifests -run TestPlainYAMLIsCurrent -update
 
 image: ## Build the image and push it to IMAGE, a repository of yours
