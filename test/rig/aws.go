@@ -111,6 +111,15 @@ func (a *AWS) createCluster(ctx context.Context) error {
 
 func (a *AWS) role(name string) *string { return new("arn:aws:iam::" + a.Account + ":role/" + name) }
 
+// AutoscalerCloudConfig is the --cloud-config file that keeps Cluster
+// Autoscaler to this account: most of its clients ignore AWS_ENDPOINT_URL.
+func (a *AWS) AutoscalerCloudConfig() (file string) {
+	for i, service := range []string{"autoscaling", "ec2", "eks"} {
+		file += fmt.Sprintf("[ServiceOverride \"%d\"]\nService = %s\nRegion = %s\nSigningRegion = %[3]s\nURL = %s\n", i, service, Region, a.URL)
+	}
+	return file
+}
+
 // Close stops the proxy.
 func (a *AWS) Close() {
 	a.front.Close()

@@ -175,6 +175,13 @@ func (r *recorder) record(ctx context.Context, call Call) (failure Failure) {
 func (a *AWS) identifyGroups(call *Call) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
+	if id := call.Params.Get("InstanceId"); id != "" {
+		for name, asg := range a.asgs {
+			if _, member := asg.launched[id]; member {
+				call.ASGs = append(call.ASGs, name)
+			}
+		}
+	}
 	named := call.NodeGroups
 	for i, name := range call.ASGs {
 		if asg := a.asgs[name]; asg != nil {
