@@ -106,6 +106,9 @@ func toJSON(data []byte) ([]byte, error) {
 		if document != nil {
 			return nil, fmt.Errorf("line %d: a second document; the file must hold one", node.Line)
 		}
+		if err := refuseBlanks(&node, ""); err != nil {
+			return nil, err
+		}
 		if document, err = json.Marshal(value); err != nil {
 			return nil, err
 		}
@@ -121,6 +124,27 @@ func keepText(node *yaml.Node) {
 		}
 		keepText(child)
 	}
+}
+
+// refuseBlanks refuses a value left out within a match entry or a set of labels,
+// where reading it as unset or empty would match other pods or nodes than were meant.
+func refuseBlanks(node *yaml.Node, within string) error {
+	for i, child := range node.Content {
+		inside := within
+		if node.Kind == yaml.MappingNode && i%2 == 1 {
+			key := node.Content[i-1].Value
+			if within != "" && child.Tag == "!!null" {
+				return fmt.Errorf("line %d: %s.%s has no value", child.Line, within, key)
+			}
+			if within != "" || key == "match" || key == "nodeSelector" {
+				inside = key
+			}
+		}
+		if err := refuseBlanks(child, inside); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func explainTypeError(err error) error {

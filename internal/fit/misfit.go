@@ -57,12 +57,19 @@ func (m Misfit) String() string {
 func (m Misfit) shortfall() string {
 	name := corev1.ResourceName(m.Key)
 	want, total, free := m.pod.Requests[name], m.node.Allocatable[name], m.node.Free(name)
-	has := Format(name, total)
+	format := func(q resource.Quantity) string {
+		// A request in Mi is easiest to compare with Mi.
+		if strings.HasSuffix(want.String(), "Mi") {
+			return fmt.Sprintf("%dMi", q.Value()>>20)
+		}
+		return Format(name, q)
+	}
+	has := format(total)
 	switch {
 	case total.IsZero():
 		has = "none"
 	case want.Cmp(total) <= 0:
-		has = fmt.Sprintf("%s beside its DaemonSets", Format(name, free))
+		has = format(free) + " beside its DaemonSets"
 	}
 	return fmt.Sprintf("asks for %s %s, %s has %s", want.String(), name, m.node.Describe(), has)
 }
