@@ -11,10 +11,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
+
+	"github.com/nodewake/nodewake/internal/kube"
 )
 
 // callTimeout keeps an API server that hangs from holding up a renewal for ever.
@@ -68,22 +69,14 @@ func (s *secretSource) metadata(ctx context.Context, name string) (metav1.Object
 }
 
 func (s *secretSource) Run(ctx context.Context) error {
-	store, informer := cache.NewInformerWithOptions(cache.InformerOptions{
-		ListerWatcher: cache.NewListWatchFromClient(s.Client.CoreV1().RESTClient(), "secrets", s.Namespace,
-			fields.OneTermEqualSelector("metadata.name", s.secretName())),
-		ObjectType: &corev1.Secret{},
-		Handler:    cache.ResourceEventHandlerFuncs{},
-	})
-	go informer.RunWithContext(ctx)
-	if !cache.WaitForCacheSync(ctx.Done(), informer.HasSynced) {
+	secrets := kube.Secrets.In(s.Namespace).Where("metadata.name=" + s.secretName()).Cache(s.Client)
+	go secrets.RunWithContext(ctx)
+	if !cache.WaitForCacheSync(ctx.Done(), secrets.HasSynced) {
 		return nil
 	}
 	unusable, failed := rate.Sometimes{Interval: time.Minute}, rate.Sometimes{Interval: time.Minute}
 	wait.UntilWithContext(ctx, func(ctx context.Context) {
-		var secret *corev1.Secret
-		for _, o := range store.List() {
-			secret = o.(*corev1.Secret)
-		}
+		secret := secrets.Find(s.Namespace, s.secretName())
 		if err := s.adopt(secret); err != nil {
 			unusable.Do(func() { s.log.Warn("the Secret holds no usable certificate", "error", err) })
 		}

@@ -17,6 +17,10 @@ import (
 	"github.com/nodewake/nodewake/internal/routing"
 )
 
+// ProbeLabel marks a dry-run pod that asks whether the webhook can be reached. The answer
+// is an annotation of the same name.
+const ProbeLabel = "nodewake.io/probe"
+
 // Handler answers AdmissionReviews. It never denies a pod.
 type Handler struct {
 	config  func() *config.Config
@@ -88,6 +92,9 @@ func (h *Handler) route(request request, now time.Time, response *response) (err
 	decision := routing.Decision{Outcome: routing.Untouched}
 	if request.pod != nil {
 		decision = routing.Route(h.config(), request.pod, h.cluster, now)
+		if decision.Outcome == routing.Untouched && request.pod.Labels[ProbeLabel] != "" {
+			decision.Annotations = map[string]string{ProbeLabel: "reviewed"}
+		}
 		if operations := newPatch(request.pod, &decision.Additions); len(operations) > 0 {
 			encoded, err := json.Marshal(operations)
 			if err != nil {

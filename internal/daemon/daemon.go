@@ -14,6 +14,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"golang.org/x/sync/errgroup"
+	"k8s.io/apimachinery/pkg/util/wait"
 )
 
 // Daemon is a set of tasks that start and stop together. Add all of them before Run.
@@ -47,9 +48,23 @@ func (d *Daemon) Keep(task func(context.Context)) {
 func (d *Daemon) ReadyWhen(check func() error) { d.checks = append(d.checks, check) }
 
 // Ready returns what /readyz is still waiting for.
-func (d *Daemon) Ready() error {
+func (d *Daemon) Ready() error { return pending(d.checks) }
+
+// GoOnceReady adds a task that starts when the checks added so far pass.
+func (d *Daemon) GoOnceReady(task func(context.Context) error) {
+	checks := d.checks
+	d.Go(func(ctx context.Context) error {
+		passed := func(context.Context) (bool, error) { return pending(checks) == nil, nil }
+		if wait.PollUntilContextCancel(ctx, 20*time.Millisecond, true, passed) != nil {
+			return nil
+		}
+		return task(ctx)
+	})
+}
+
+func pending(checks []func() error) error {
 	var waiting error
-	for _, check := range d.checks {
+	for _, check := range checks {
 		waiting = errors.Join(waiting, check())
 	}
 	return waiting

@@ -1,6 +1,7 @@
 package kube
 
 import (
+	admissionv1 "k8s.io/api/admissionregistration/v1"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
@@ -21,9 +22,22 @@ var (
 	DeviceClaimTemplates = Resource[resourcev1.ResourceClaimTemplate]{plural: "resourceclaimtemplates", client: devices, trim: trimDeviceClaimTemplate}
 )
 
+// The kinds that the webhook writes back, and so keeps whole.
+var (
+	Secrets               = Resource[corev1.Secret]{plural: "secrets", client: core, trim: whole[corev1.Secret]}
+	WebhookConfigurations = Resource[admissionv1.MutatingWebhookConfiguration]{
+		plural: "mutatingwebhookconfigurations", client: admission, trim: whole[admissionv1.MutatingWebhookConfiguration],
+	}
+)
+
+func whole[T any](object *T) *T { return object }
+
 // UnscheduledPods are the pods that wait for a node.
 var UnscheduledPods = Pods.Where("spec.nodeName=,status.phase=Pending")
 
-func core(c kubernetes.Interface) rest.Interface    { return c.CoreV1().RESTClient() }
-func apps(c kubernetes.Interface) rest.Interface    { return c.AppsV1().RESTClient() }
+func core(c kubernetes.Interface) rest.Interface { return c.CoreV1().RESTClient() }
+func apps(c kubernetes.Interface) rest.Interface { return c.AppsV1().RESTClient() }
+func admission(c kubernetes.Interface) rest.Interface {
+	return c.AdmissionregistrationV1().RESTClient()
+}
 func devices(c kubernetes.Interface) rest.Interface { return c.ResourceV1().RESTClient() }

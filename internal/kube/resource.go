@@ -43,6 +43,13 @@ func (r Resource[T]) Where(fields string) Resource[T] {
 	return r
 }
 
+// Trimmed keeps still less of each object. trim gets a copy that it may change.
+func (r Resource[T]) Trimmed(trim func(*T) *T) Resource[T] {
+	first := r.trim
+	r.trim = func(object *T) *T { return trim(first(object)) }
+	return r
+}
+
 func (r Resource[T]) listWatch(client kubernetes.Interface) *cache.ListWatch {
 	return cache.NewFilteredListWatchFromClient(r.client(client), r.plural, r.namespace,
 		func(options *metav1.ListOptions) { options.FieldSelector = r.fields })

@@ -2,14 +2,9 @@ package rig
 
 import (
 	"context"
-	"crypto/ecdsa"
-	"crypto/elliptic"
 	"crypto/rand"
-	"crypto/x509"
-	"crypto/x509/pkix"
 	"errors"
 	"fmt"
-	"net"
 	"os"
 	"path/filepath"
 	"strings"
@@ -18,32 +13,15 @@ import (
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/util/cert"
-	"k8s.io/client-go/util/keyutil"
 )
 
 // WriteServingPair writes a new self-signed tls.crt and tls.key for 127.0.0.1
 // into dir, and returns the bundle that trusts them.
 func WriteServingPair(dir string) (caBundle []byte, err error) {
-	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	if err != nil {
-		return nil, err
-	}
-	template := &x509.Certificate{
-		Subject:     pkix.Name{CommonName: "rig " + rand.Text()},
-		IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
-		NotBefore:   time.Now().Add(-time.Hour),
-		NotAfter:    time.Now().AddDate(1, 0, 0),
-	}
-	der, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
-	if err != nil {
-		return nil, err
-	}
-	certPEM, certErr := cert.EncodeCertificates(&x509.Certificate{Raw: der})
-	keyPEM, keyErr := keyutil.MarshalPrivateKeyToPEM(key)
-	return certPEM, errors.Join(certErr, keyErr,
-		os.WriteFile(filepath.Join(dir, corev1.TLSPrivateKeyKey), keyPEM, 0o600),
-		os.WriteFile(filepath.Join(dir, corev1.TLSCertKey), certPEM, 0o600))
+	pair, err := Certificate{Hosts: []string{"127.0.0.1"}, Age: time.Hour, Left: 365 * 24 * time.Hour}.Issue()
+	return pair.Cert, errors.Join(err,
+		os.WriteFile(filepath.Join(dir, corev1.TLSPrivateKeyKey), pair.Key, 0o600),
+		os.WriteFile(filepath.Join(dir, corev1.TLSCertKey), pair.Cert, 0o600))
 }
 
 // Webhook is a plain registration for every pod creation. It fails closed, so
