@@ -8,18 +8,21 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"k8s.io/client-go/dynamic"
 
 	"github.com/nodewake/nodewake/certs"
 	"github.com/nodewake/nodewake/internal/config"
 	"github.com/nodewake/nodewake/internal/kube"
 	"github.com/nodewake/nodewake/internal/routing"
 	"github.com/nodewake/nodewake/webhook"
+	"github.com/nodewake/nodewake/webhook/catchup"
+	"github.com/nodewake/nodewake/webhook/registration"
 )
 
 type webhookCommand struct {
 	*app
 
-	certDir       string
+	registrationFlags
 	listen        string
 	namespace     string
 	shutdownDelay time.Duration
@@ -28,14 +31,15 @@ type webhookCommand struct {
 func newWebhookCommand(app *app) *cobra.Command {
 	c := &webhookCommand{app: app}
 	cmd := &cobra.Command{
-		Use:     "webhook",
-		Short:   "Serve the admission webhook that routes pods to their pools",
-		Example: "  nodewake webhook --config nodewake.yaml --cert-dir /etc/nodewake/tls",
-		Args:    cobra.NoArgs,
-		RunE:    func(cmd *cobra.Command, _ []string) error { return c.run(cmd.Context()) },
+		Use:   "webhook",
+		Short: "Serve the admission webhook that routes pods to their pools",
+		Example: `  nodewake webhook --config nodewake.yaml --cert-dir /etc/nodewake/tls
+  nodewake webhook --config nodewake.yaml -n nodewake --webhook-configuration nodewake --certs self-signed`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return c.run(cmd.Context()) },
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&c.certDir, "cert-dir", "", "directory of tls.crt and tls.key, which are reloaded when they change")
+	c.registrationFlags.add(flags)
 	flags.StringVar(&c.listen, "listen", ":9443", "address of "+webhook.Path)
 	flags.StringVarP(&c.namespace, "namespace", "n", "", "nodewake's namespace; pins are then verified against the inventory there")
 	flags.DurationVar(&c.shutdownDelay, "shutdown-delay", 0, "how long to go on serving after SIGTERM, before draining")
@@ -45,11 +49,11 @@ func newWebhookCommand(app *app) *cobra.Command {
 }
 
 func (c *webhookCommand) run(ctx context.Context) error {
-	if c.certDir == "" {
-		return usagef("give --cert-dir")
+	if err := c.check(c.namespace); err != nil {
+		return err
 	}
 	client, err := c.connectKube()
-	if err != nil && (c.namespace != "" || !errors.Is(err, kube.ErrNoCluster)) {
+	if err != nil && (c.namespace != "" || c.configuration != "" || !errors.Is(err, kube.ErrNoCluster)) {
 		return err
 	}
 	usable := func(cfg *config.Config) error {
@@ -70,11 +74,16 @@ func (c *webhookCommand) run(ctx context.Context) error {
 		return err
 	}
 
-	source, err := certs.FromDir(c.certDir, c.log)
+	source, err := c.certificates(client)
 	if err != nil {
-		return usageError{err}
+		return err
 	}
 	d.Go(source.Run)
+	d.Metrics.MustRegister(certs.ExpiryMetric(source))
+	d.ReadyWhen(func() error {
+		_, err := source.GetCertificate(nil)
+		return err
+	})
 
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", c.listen)
 	if err != nil {
@@ -87,5 +96,33 @@ func (c *webhookCommand) run(ctx context.Context) error {
 		Log:            c.log,
 	}
 	d.Go(func(ctx context.Context) error { return server.Serve(ctx, listener) })
+
+	if c.configuration != "" {
+		registrar := registration.New(registration.Options{
+			Client: client, Name: c.configuration, Namespace: c.namespace, Endpoint: c.endpoint,
+			Config: live.Current, Bundle: source.Bundle, Metrics: d.Metrics, Log: c.log,
+		})
+		d.GoOnceReady(registrar.Run)
+		d.GoOnceReady(catchup.New(catchup.Options{
+			Client: client, Config: live.Current, Cluster: cluster, Installed: registrar.Installed, Metrics: d.Metrics, Log: c.log,
+		}).Run)
+		d.ReadyWhen(registrar.Ready)
+	}
 	return d.Run(ctx, c.metricsListen)
+}
+
+func (c *webhookCommand) certificates(client *kube.Client) (certs.Source, error) {
+	cluster := certs.Cluster{Client: client, Namespace: c.namespace, Configuration: c.configuration, Host: c.endpoint.Host}
+	switch c.certMode {
+	case selfSigned:
+		return certs.SelfSigned(cluster, c.log), nil
+	case certManager:
+		custom, err := dynamic.NewForConfig(client.Config)
+		return certs.CertManager(cluster, custom, c.issuer, c.log), err
+	}
+	source, err := certs.FromDir(c.certDir, c.log)
+	if err != nil {
+		return nil, usageError{err}
+	}
+	return source, nil
 }

@@ -1,0 +1,212 @@
+package registration
+
+import (
+	"fmt"
+	"slices"
+
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/nodewake/nodewake/internal/config"
+	"github.com/nodewake/nodewake/internal/routing"
+	"github.com/nodewake/nodewake/webhook"
+)
+
+const (
+	// The ends of the names of entries that fail open, and closed.
+	openSuffix   = ".nodewake.io"
+	closedSuffix = ".fail.nodewake.io"
+
+	timeoutSeconds = 5
+)
+
+var (
+	labelled    = exists(routing.PoolLabel)
+	unlabelled  = opposite(labelled)
+	notOptedOut = opposite(in(routing.PoolLabel, config.NoPool))
+)
+
+// target is the pods that one entry is for. All of its parts must hold.
+type target struct {
+	name             string
+	namespaces, pods []requirement
+	conditions       []condition
+}
+
+type condition struct {
+	name string
+	cel  cel
+}
+
+// newIntent works out the entries for a config. A config too large for exact entries gets
+// wider ones, which cost reviews and change no outcome.
+func newIntent(cfg *config.Config, options *Options) intent {
+	byLabel := slices.Concat(entries{options.probeEntry()}, options.routingEntries(admissionv1.Ignore,
+		target{name: "pod-label", pods: []requirement{labelled, notOptedOut}},
+		target{name: "namespace-label", pods: []requirement{unlabelled}, namespaces: []requirement{labelled, notOptedOut}},
+	))
+	closed := options.routingEntries(admissionv1.Fail, closedTargets(cfg)...)
+	if !slices.Concat(byLabel, closed).fit() {
+		options.Log.Error("the pools are too large to match exactly, so failurePolicy Fail is not applied")
+		closed = nil
+	}
+
+	matching := options.routingEntries(admissionv1.Ignore, matchTargets(cfg)...)
+	if !slices.Concat(byLabel, matching, closed).fit() {
+		options.Log.Warn("the pools are too large for the API server to match, so every pod will be reviewed")
+		matching = options.routingEntries(admissionv1.Ignore, unlabelledTarget("match"))
+	}
+	all := slices.Concat(byLabel, matching, closed)
+	return intent{open: slices.Concat(byLabel, matching), all: all, digest: all.digest()}
+}
+
+func unlabelledTarget(name string, conditions ...condition) target {
+	return target{name: name, pods: []requirement{unlabelled}, namespaces: []requirement{unlabelled}, conditions: conditions}
+}
+
+// matchTargets covers the pods that no label routes. CEL cannot see a namespace's labels,
+// so each distinct namespaceSelector takes an entry of its own. Those leave out what the
+// first entry has sent already.
+func matchTargets(cfg *config.Config) []target {
+	type group struct {
+		namespaces []requirement
+		matches    []config.Match
+	}
+	groups := []*group{{}}
+	bySelector := map[string]*group{fmt.Sprint([]requirement(nil)): groups[0]}
+	for _, pool := range cfg.Pools {
+		for _, match := range pool.Match {
+			namespaces := namespacesOf(&match)
+			key := fmt.Sprint(namespaces)
+			if bySelector[key] == nil {
+				bySelector[key] = &group{namespaces: namespaces}
+				groups = append(groups, bySelector[key])
+			}
+			bySelector[key].matches = append(bySelector[key].matches, match)
+		}
+	}
+
+	// A pod that is too large to judge is reviewed. The test comes first, to spare the rest.
+	large := tooLarge(cfg.Pools)
+	anywhere := anyOf(large, mayMatch(groups[0].matches))
+	targets := []target{unlabelledTarget("match", condition{"may-match", anywhere})}
+	for i, g := range groups[1:] {
+		t := unlabelledTarget(fmt.Sprintf("namespace-selector-%d", i+1), condition{"may-match", anyOf(large, mayMatch(g.matches))})
+		t.namespaces = append(t.namespaces, g.namespaces...)
+		if len(anywhere)*len(groups) <= maxRepeated {
+			t.conditions = append(t.conditions, condition{"not-sent-already", not(anywhere)})
+		}
+		targets = append(targets, t)
+	}
+	return targets
+}
+
+func namespacesOf(match *config.Match) []requirement {
+	if match.NamespaceSelector == nil {
+		return nil
+	}
+	return requirementsOf(&match.NamespaceSelector.LabelSelector)
+}
+
+// closedTargets covers the pods of pools that fail closed. These entries come last and skip
+// a pod that has been routed, so they are only called when an entry before them has failed.
+// Where it cannot be told whether an earlier pool takes a pod, the pod is left out: no other
+// pool's pod may ever be refused.
+func closedTargets(cfg *config.Config) []target {
+	var names []string
+	var elsewhere []requirement
+	taken := never
+	// First match wins, so build the condition from the last pool back, a run of one policy at a time.
+	for pools := cfg.Pools; len(pools) > 0 && cfg.Mode == config.Enforce; {
+		policy := pools[len(pools)-1].FailurePolicy
+		var matches []config.Match
+		for ; len(pools) > 0 && pools[len(pools)-1].FailurePolicy == policy; pools = pools[:len(pools)-1] {
+			pool := pools[len(pools)-1]
+			if policy == config.Fail {
+				names = append(names, pool.Name)
+			}
+			for _, match := range pool.Match {
+				if namespaces := namespacesOf(&match); namespaces == nil {
+					matches = append(matches, match)
+				} else if names != nil {
+					elsewhere = append(elsewhere, opposite(namespaces[0]))
+				}
+			}
+		}
+		if policy == config.Fail {
+			taken = anyOf(mayMatch(matches), taken)
+		} else {
+			taken = allOf(not(mayMatch(matches)), taken)
+		}
+	}
+	if names == nil {
+		return nil
+	}
+
+	chosen, notSystem := in(routing.PoolLabel, names...), opposite(in(corev1.LabelMetadataName, metav1.NamespaceSystem))
+	unrouted := condition{"not-routed-yet", not(annotated(routing.RoutedAnnotation))}
+	noLabel := condition{"no-pool-label", celf(`%s[?%s].orValue("") == ""`, podLabels, routing.PoolLabel)}
+	return []target{
+		{name: "pod-label", pods: []requirement{chosen}, namespaces: []requirement{notSystem}, conditions: []condition{unrouted}},
+		{name: "namespace-label", namespaces: []requirement{notSystem, chosen}, conditions: []condition{unrouted, noLabel}},
+		{
+			name: "match", namespaces: append(elsewhere, notSystem, unlabelled),
+			conditions: []condition{unrouted, noLabel, {"matches", allOf(not(tooLarge(cfg.Pools)), taken)}},
+		},
+	}
+}
+
+// routingEntries adds routing's exemptions to the targets, and drops those that no pod is in.
+func (o *Options) routingEntries(policy admissionv1.FailurePolicyType, targets ...target) entries {
+	var all entries
+	for _, t := range targets {
+		if slices.ContainsFunc(t.conditions, func(c condition) bool { return c.cel == never }) {
+			continue
+		}
+		t.conditions = append([]condition{{"not-exempt", notExempt}}, t.conditions...)
+		t.pods = append(t.pods, opposite(in(routing.AppLabel, routing.OwnApp)), opposite(exists(routing.FargateLabel)))
+		if routing.ExemptsNamespace(o.Namespace) {
+			t.namespaces = append(t.namespaces, opposite(in(corev1.LabelMetadataName, o.Namespace)))
+		}
+		all = append(all, o.entry(policy, t))
+	}
+	return all
+}
+
+func (o *Options) probeEntry() admissionv1.MutatingWebhook {
+	return o.entry(admissionv1.Ignore, target{name: "probe", pods: []requirement{exists(webhook.ProbeLabel), in(routing.AppLabel, routing.OwnApp)}})
+}
+
+// entry sets every field that the API server would default, so that it reads back as written.
+func (o *Options) entry(policy admissionv1.FailurePolicyType, t target) admissionv1.MutatingWebhook {
+	entry := admissionv1.MutatingWebhook{
+		Name:         t.name + openSuffix,
+		ClientConfig: o.Endpoint.client,
+		Rules: []admissionv1.RuleWithOperations{{
+			Operations: []admissionv1.OperationType{admissionv1.Create},
+			Rule: admissionv1.Rule{
+				APIGroups: []string{""}, APIVersions: []string{"v1"}, Resources: []string{"pods"},
+				Scope: new(admissionv1.NamespacedScope),
+			},
+		}},
+		NamespaceSelector:       &metav1.LabelSelector{MatchExpressions: t.namespaces},
+		ObjectSelector:          &metav1.LabelSelector{MatchExpressions: t.pods},
+		FailurePolicy:           &policy,
+		MatchPolicy:             new(admissionv1.Equivalent),
+		SideEffects:             new(admissionv1.SideEffectClassNone),
+		TimeoutSeconds:          new(int32(timeoutSeconds)),
+		AdmissionReviewVersions: []string{"v1"},
+		// The patch only adds, so a second look could take nothing back.
+		ReinvocationPolicy: new(admissionv1.NeverReinvocationPolicy),
+	}
+	if policy == admissionv1.Fail {
+		entry.Name = t.name + closedSuffix
+	}
+	for _, c := range t.conditions {
+		if c.cel != always {
+			entry.MatchConditions = append(entry.MatchConditions, admissionv1.MatchCondition{Name: c.name, Expression: string(c.cel)})
+		}
+	}
+	return entry
+}
