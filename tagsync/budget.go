@@ -48,10 +48,14 @@ func (d *draft) choose() {
 			d.skip(w.key, NoRoom)
 		}
 	}
+	for key, value := range d.Model.Malformed {
+		d.skip(key, fmt.Sprint("the node group's tag is malformed: ", autoscaler.Check(key, value)))
+	}
 	for _, taint := range nodemodel.Shadowed(d.Group) {
 		d.skip(autoscaler.Key{Kind: autoscaler.Taint, Name: taint.Key},
 			fmt.Sprintf("a tag holds one effect for a key, so %s is left out", taint.Effect))
 	}
+	slices.SortStableFunc(d.Skipped, func(a, b Skipped) int { return cmp.Compare(a.Key, b.Key) })
 }
 
 func (d *draft) skip(key autoscaler.Key, reason string) {

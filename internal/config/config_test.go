@@ -145,12 +145,12 @@ func TestGlobs(t *testing.T) {
 	assert.False(t, Glob("nvidia.com/*").Match("nvidiaxcom/gpu"))
 	assert.False(t, Glob("kube").Match("kube-system"))
 
-	rapid.Check(t, func(t *rapid.T) {
-		glob := Glob(rapid.StringMatching(`([ab./*?-]|\[a-b\]|\[\^a\]){1,5}`).Draw(t, "glob"))
-		name := rapid.StringMatching(`[abc./-]{0,5}`).Draw(t, "name")
-		require.True(t, glob.valid())
-		assert.Equal(t, regexp.MustCompile("^"+glob.Regexp()+"$").MatchString(name), glob.Match(name))
-	})
+	globs, names := rapid.StringMatching(`([ab./*?-]|\[a-b\]|\[\^a\]){1,5}`), rapid.StringMatching(`[abc./-]{0,5}`)
+	for seed := range 2000 {
+		glob, name := Glob(globs.Example(seed)), names.Example(-seed)
+		require.True(t, glob.valid(), glob)
+		assert.Equal(t, regexp.MustCompile("^"+glob.Regexp()+"$").MatchString(name), glob.Match(name), "%s on %q", glob, name)
+	}
 }
 
 func TestReloadKeepsTheLastGoodConfig(t *testing.T) {

@@ -2,6 +2,7 @@ package nodemodel
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -11,14 +12,17 @@ import (
 )
 
 // declare reads a node group's own labels and taints, and the node-template tags on it.
-func declare(g *cloud.Group) Values {
-	declared := Values{}
+// Such a tag that is malformed is set aside, so that it hides no value from a weaker source.
+func declare(g *cloud.Group) (declared, malformed Values) {
+	declared, malformed = Values{}, Values{}
 	if g.Nodegroup == nil {
-		return declared
+		return declared, malformed
 	}
 	for tag, value := range g.Nodegroup.Tags {
-		if key, ok := autoscaler.ParseKey(tag); ok {
+		if key, ok := autoscaler.ParseKey(tag); ok && autoscaler.Check(key, value) == nil {
 			declared[key] = value
+		} else if ok {
+			malformed[key] = value
 		}
 	}
 	declared.setLabels(g.Nodegroup.Labels)
@@ -26,7 +30,9 @@ func declare(g *cloud.Group) Values {
 	for _, taint := range strongest {
 		declared[taintKey(taint)] = autoscaler.TaintValue(taint)
 	}
-	return declared
+	// A tag that only garbles a label or taint of the group's own does no harm.
+	maps.DeleteFunc(malformed, func(key autoscaler.Key, _ string) bool { _, ok := declared[key]; return ok })
+	return declared, malformed
 }
 
 // Shadowed lists the declared taints that have no tag, because a stronger effect has taken their key.

@@ -45,6 +45,8 @@ func (v Values) setBytes(name corev1.ResourceName, n int64) {
 type Model struct {
 	Group                      *cloud.Group
 	Declared, Learned, Derived Values
+	// Malformed holds the node-template tags on the node group that say nothing.
+	Malformed Values
 	// Foreign holds the node-template tags that someone else put on the ASG.
 	Foreign Values
 	// Witnesses are the live nodes that can speak for the group.
@@ -52,7 +54,11 @@ type Model struct {
 }
 
 // New models a group on AWS's word alone.
-func New(g *cloud.Group) *Model { return &Model{Group: g, Declared: declare(g), Derived: derive(g)} }
+func New(g *cloud.Group) *Model {
+	m := &Model{Group: g, Derived: derive(g)}
+	m.Declared, m.Malformed = declare(g)
+	return m
+}
 
 // Value returns the strongest value that nodewake itself has for a key.
 func (m *Model) Value(key autoscaler.Key) (string, Source) {
