@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"os"
+	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -45,6 +46,7 @@ func TestChart(t *testing.T) {
 	t.Run("pods meet the restricted level and spread over the system nodes", release.testPlacement)
 	t.Run("each identity has only its own rights", release.testRights)
 	t.Run("the commands run as deployed and feed the alerts", release.testCommands)
+	t.Run("cert-manager mode may write its own objects", release.testCertManagerRights)
 	t.Run("the host's network is all that hostNetwork asks for", release.testHostNetwork)
 	t.Run("failing closed lets the webhook create dry-run pods only", release.testDryRunOnly)
 	t.Run("uninstalling leaves nothing that affects pods", release.testUninstall)
@@ -172,6 +174,28 @@ func (r chartRelease) testCommands(t *testing.T) {
 	metrics := r.kubectl(t, "get", "--raw=/metrics")
 	watched := regexp.MustCompile(`(apiserver_\w+_fail_open_count)\{name=~"([^"]+)"`).FindStringSubmatch(string(alerts))
 	assert.True(t, regexp.MustCompile(watched[1]+`\{name="`+watched[2]+`"`).MatchString(metrics), "the API server does not report %s", watched[0])
+}
+
+func (r chartRelease) testCertManagerRights(t *testing.T) {
+	ctx := t.Context()
+	module, err := exec.CommandContext(ctx, "go", "list", "-m", "-f", "{{.Dir}}", "github.com/cert-manager/cert-manager").Output()
+	require.NoError(t, err)
+	crds := filepath.Join(strings.TrimSpace(string(module)), "deploy", "crds")
+	r.kubectl(t, "create", "--filename", crds)
+
+	for _, tc := range []struct{ values, issuers string }{
+		{"webhook: {certs: cert-manager}", "nodewake-ca nodewake-selfsigned"},
+		{"webhook: {certs: cert-manager, issuer: {name: vault, kind: ClusterIssuer}}", "vault nodewake-selfsigned"},
+	} {
+		r.upgrade(t, tc.values)
+		webhook := rig.LaunchDaemon(t, r.command(t, "webhook", "--listen", rig.FreeAddress(), "--url", "https://"+rig.FreeAddress()))
+		rig.Eventually(t, func(t *assert.CollectT) {
+			issuers, err := r.Kubectl(ctx, "get", "certificates", "--namespace=nodewake", "--output=jsonpath={.items[*].spec.issuerRef.name}")
+			require.NoError(t, err)
+			assert.Equal(t, tc.issuers, issuers)
+		})
+		webhook.Kill()
+	}
 }
 
 func (r chartRelease) testHostNetwork(t *testing.T) {
