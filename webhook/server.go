@@ -25,7 +25,13 @@ type Server struct {
 // Serve answers until ctx ends, then finishes the reviews under way.
 func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	mux := http.NewServeMux()
-	mux.Handle("POST "+Path, s.Handler)
+	mux.HandleFunc("POST "+Path, func(w http.ResponseWriter, r *http.Request) {
+		// The API server would use a kept connection to the end, and lose the review that crosses its closing.
+		if ctx.Err() != nil {
+			w.Header().Set("Connection", "close")
+		}
+		s.Handler.ServeHTTP(w, r)
+	})
 	server := &http.Server{
 		Handler:           mux,
 		TLSConfig:         &tls.Config{GetCertificate: s.GetCertificate, MinVersion: tls.VersionTLS12},
