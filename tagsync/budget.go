@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/nodewake/nodewake/internal/autoscaler"
 	"github.com/nodewake/nodewake/internal/fit"
@@ -122,7 +121,7 @@ func (d *draft) goesWithoutSaying(w wanted, untagged *fit.Node) bool {
 		known, ok := untagged.Labels[w.key.Name]
 		return ok && known == w.value
 	case autoscaler.Resource:
-		quantity, err := resource.ParseQuantity(w.value)
+		quantity, err := fit.ParseQuantity(w.value)
 		return err == nil && quantity.Equal(untagged.Allocatable[corev1.ResourceName(w.key.Name)])
 	default:
 		return false

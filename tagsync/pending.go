@@ -20,7 +20,7 @@ type Pending struct {
 
 // Wakes lists the pending pods for which the autoscaler would grow the group after the plan, and not before.
 func (p *Plan) Wakes(pending []Pending, daemons []*fit.Pod) []string {
-	if len(pending) == 0 {
+	if len(pending) == 0 || p.Model == nil {
 		return nil
 	}
 	entry := p.entry(daemons)

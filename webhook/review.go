@@ -7,7 +7,6 @@ import (
 	json "github.com/goccy/go-json"
 	admissionv1 "k8s.io/api/admission/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 const (
@@ -78,72 +77,4 @@ func readRequest(body []byte) (request, error) {
 		unreadable = errors.New("the request has no object")
 	}
 	return request{uid: envelope.Request.UID, unreadable: unreadable}, nil
-}
-
-// podView is the part of a pod that routing and the patch depend on.
-type podView struct {
-	Metadata struct {
-		Name            string            `json:"name"`
-		Labels          map[string]string `json:"labels"`
-		Annotations     map[string]string `json:"annotations"`
-		OwnerReferences []struct {
-			Kind string `json:"kind"`
-		} `json:"ownerReferences"`
-	} `json:"metadata"`
-	Spec struct {
-		Containers        []containerView                   `json:"containers"`
-		InitContainers    []containerView                   `json:"initContainers"`
-		Resources         *corev1.ResourceRequirements      `json:"resources"`
-		Overhead          corev1.ResourceList               `json:"overhead"`
-		ResourceClaims    []corev1.PodResourceClaim         `json:"resourceClaims"`
-		NodeName          string                            `json:"nodeName"`
-		NodeSelector      map[string]string                 `json:"nodeSelector"`
-		Affinity          *corev1.Affinity                  `json:"affinity"`
-		Tolerations       []corev1.Toleration               `json:"tolerations"`
-		Spread            []corev1.TopologySpreadConstraint `json:"topologySpreadConstraints"`
-		SchedulingGates   []corev1.PodSchedulingGate        `json:"schedulingGates"`
-		SchedulerName     string                            `json:"schedulerName"`
-		PriorityClassName string                            `json:"priorityClassName"`
-		RuntimeClassName  *string                           `json:"runtimeClassName"`
-		Volumes           []struct {
-			Claim *corev1.PersistentVolumeClaimVolumeSource `json:"persistentVolumeClaim"`
-		} `json:"volumes"`
-	} `json:"spec"`
-}
-
-type containerView struct {
-	Image         string                         `json:"image"`
-	Resources     corev1.ResourceRequirements    `json:"resources"`
-	RestartPolicy *corev1.ContainerRestartPolicy `json:"restartPolicy"`
-}
-
-func (v *podView) pod(namespace string) *corev1.Pod {
-	meta, spec := &v.Metadata, &v.Spec
-	pod := &corev1.Pod{
-		ObjectMeta: metav1.ObjectMeta{Name: meta.Name, Namespace: namespace, Labels: meta.Labels, Annotations: meta.Annotations},
-		Spec: corev1.PodSpec{
-			Containers: containers(spec.Containers), InitContainers: containers(spec.InitContainers),
-			Resources: spec.Resources, Overhead: spec.Overhead, ResourceClaims: spec.ResourceClaims,
-			NodeName: spec.NodeName, NodeSelector: spec.NodeSelector, Affinity: spec.Affinity, Tolerations: spec.Tolerations,
-			TopologySpreadConstraints: spec.Spread, SchedulingGates: spec.SchedulingGates, SchedulerName: spec.SchedulerName,
-			PriorityClassName: spec.PriorityClassName, RuntimeClassName: spec.RuntimeClassName,
-		},
-	}
-	for _, owner := range meta.OwnerReferences {
-		pod.OwnerReferences = append(pod.OwnerReferences, metav1.OwnerReference{Kind: owner.Kind})
-	}
-	for _, volume := range spec.Volumes {
-		if volume.Claim != nil {
-			pod.Spec.Volumes = append(pod.Spec.Volumes, corev1.Volume{VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: volume.Claim}})
-		}
-	}
-	return pod
-}
-
-func containers(views []containerView) []corev1.Container {
-	full := make([]corev1.Container, len(views))
-	for i, view := range views {
-		full[i].Image, full[i].Resources, full[i].RestartPolicy = view.Image, view.Resources, view.RestartPolicy
-	}
-	return full
 }

@@ -10,8 +10,9 @@ import (
 	"unicode/utf8"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/nodewake/nodewake/internal/fit"
 )
 
 // Tag keys that the autoscaler reads.
@@ -111,7 +112,7 @@ func Check(key Key, value string) error {
 			return fmt.Errorf("%q is not VALUE:NoSchedule, VALUE:NoExecute or VALUE:PreferNoSchedule", value)
 		}
 	case key.Kind == Resource:
-		if q, err := resource.ParseQuantity(value); err != nil || q.Sign() < 0 {
+		if q, err := fit.ParseQuantity(value); err != nil || q.Sign() < 0 {
 			return fmt.Errorf("%q is not a quantity", value)
 		}
 	}

@@ -113,7 +113,7 @@ func readTaint(node *fit.Node, tag, value string) {
 
 func readResource(node *fit.Node, tag, value string) {
 	if name, _ := after(tag, Key{Kind: Resource}.Tag()); name != "" {
-		if quantity, err := resource.ParseQuantity(value); err == nil {
+		if quantity, err := fit.ParseQuantity(value); err == nil {
 			node.Allocatable[corev1.ResourceName(name)] = quantity
 		}
 	}

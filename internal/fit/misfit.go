@@ -2,9 +2,7 @@ package fit
 
 import (
 	"fmt"
-	"math"
 	"slices"
-	"strconv"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -125,19 +123,6 @@ func (n *Node) describeLabel(key string) string {
 		return fmt.Sprintf("the node has %q", value)
 	}
 	return "the node has no such label"
-}
-
-// Format writes a quantity briefly, rounding bytes down to Mi, or to a tenth of a Gi from 10Gi on.
-func Format(name corev1.ResourceName, q resource.Quantity) string {
-	const mebi, gibi = 1 << 20, 1 << 30
-	switch bytes := q.Value(); {
-	case name != corev1.ResourceMemory && name != corev1.ResourceEphemeralStorage, bytes < mebi:
-		return q.String()
-	case bytes < 10*gibi && bytes%gibi != 0:
-		return fmt.Sprintf("%dMi", bytes/mebi)
-	default:
-		return strconv.FormatFloat(math.Floor(float64(bytes)/gibi*10)/10, 'f', -1, 64) + "Gi"
-	}
 }
 
 // Misfits is all that keeps one pod off one node, ordered by cause.

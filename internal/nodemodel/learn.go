@@ -78,7 +78,7 @@ func (m *Model) learnResources() {
 	for name, quantity := range largest {
 		key := autoscaler.ResourceKey(name)
 		_, expected := m.Derived[key]
-		known, err := resource.ParseQuantity(m.Learned[key])
+		known, err := fit.ParseQuantity(m.Learned[key])
 		switch difference := quantity.Value() - known.Value(); {
 		case quantity.IsZero() && !expected:
 			delete(m.Learned, key)

@@ -89,7 +89,7 @@ func (m *Model) Node() fit.Node {
 				node.Taints = append(node.Taints, taint)
 			}
 		case autoscaler.Resource:
-			if quantity, err := resource.ParseQuantity(value); err == nil && quantity.Sign() > 0 {
+			if quantity, err := fit.ParseQuantity(value); err == nil && quantity.Sign() > 0 {
 				node.Allocatable[corev1.ResourceName(key.Name)] = quantity
 			}
 		}

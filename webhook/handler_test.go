@@ -1,0 +1,188 @@
+package webhook
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"io"
+	"log/slog"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+	"time"
+
+	jsonpatch "github.com/evanphx/json-patch/v5"
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/testutil"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	admissionv1 "k8s.io/api/admission/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+
+	"github.com/nodewake/nodewake/internal/config"
+	"github.com/nodewake/nodewake/internal/routing"
+	"github.com/nodewake/nodewake/test/sample"
+)
+
+const gpuPod = `{"metadata":{},"spec":{"containers":[{"resources":{"limits":{"nvidia.com/gpu":"1"}}}]}}`
+
+func newTestHandler(t testing.TB, cluster *routing.Cluster) *Handler {
+	t.Helper()
+	cfg, err := config.Parse([]byte(sample.Pools))
+	require.NoError(t, err)
+	return NewHandler(func() *config.Config { return cfg }, cluster, slog.New(slog.DiscardHandler), prometheus.NewRegistry())
+}
+
+func reviewOf(pod string) string {
+	return `{"kind":"AdmissionReview","apiVersion":"admission.k8s.io/v1","request":{"uid":"the \"uid\"",` +
+		`"kind":{"group":"","version":"v1","kind":"Pod"},"namespace":"ml","operation":"CREATE","object":` + pod + `,"oldObject":null}}`
+}
+
+func post(h *Handler, body io.Reader) *httptest.ResponseRecorder {
+	recorder := httptest.NewRecorder()
+	h.ServeHTTP(recorder, httptest.NewRequest(http.MethodPost, Path, body))
+	return recorder
+}
+
+// admit posts a review that must be answered, and allowed.
+func admit(t *testing.T, h *Handler, body string) *admissionv1.AdmissionResponse {
+	t.Helper()
+	recorder := post(h, strings.NewReader(body))
+	require.Equal(t, http.StatusOK, recorder.Code, recorder.Body.String())
+	var answer admissionv1.AdmissionReview
+	require.NoError(t, json.Unmarshal(recorder.Body.Bytes(), &answer))
+	require.Equal(t, "AdmissionReview", answer.Kind)
+	require.EqualValues(t, `the "uid"`, answer.Response.UID)
+	require.True(t, answer.Response.Allowed)
+	require.Equal(t, answer.Response.Patch == nil, answer.Response.PatchType == nil)
+	return answer.Response
+}
+
+func patched(t *testing.T, h *Handler, pod string) string {
+	t.Helper()
+	response := admit(t, h, reviewOf(pod))
+	if response.Patch == nil {
+		return pod
+	}
+	operations, err := jsonpatch.DecodePatch(response.Patch)
+	require.NoError(t, err)
+	result, err := operations.Apply([]byte(pod))
+	require.NoError(t, err, "%s on %s", response.Patch, pod)
+	return string(result)
+}
+
+// assertKeeps checks that every value of a JSON document is still in its place in another.
+func assertKeeps(t *testing.T, before, after any, path string) {
+	t.Helper()
+	switch before := before.(type) {
+	case map[string]any:
+		for key, value := range before {
+			assertKeeps(t, value, after.(map[string]any)[key], path+"/"+key)
+		}
+	case []any:
+		require.GreaterOrEqual(t, len(after.([]any)), len(before), path)
+		for i, value := range before {
+			assertKeeps(t, value, after.([]any)[i], fmt.Sprint(path, "/", i))
+		}
+	default:
+		assert.Equal(t, before, after, path)
+	}
+}
+
+func unmarshal[T any](t *testing.T, text string) (value T) {
+	t.Helper()
+	require.NoError(t, json.Unmarshal([]byte(text), &value))
+	return value
+}
+
+func TestAnyPatchAppliesOnlyAddsAndIsIdempotent(t *testing.T) {
+	h, source, changed := newTestHandler(t, &routing.Cluster{}), sample.New(1), 0
+	for range 1500 {
+		pod := source.Pod("ml", "pod")
+		if source.OneIn(4) {
+			pod.Spec.SchedulingGates = []corev1.PodSchedulingGate{{Name: "queue"}}
+		}
+		encoded, err := json.Marshal(pod)
+		require.NoError(t, err)
+		// Fields from a Kubernetes newer than our types.
+		before := strings.NewReplacer(`"spec":{`, `"spec":{"future":[1],`, `"affinity":{"`, `"affinity":{"future":{},"`).Replace(string(encoded))
+
+		after := patched(t, h, before)
+		assertKeeps(t, unmarshal[any](t, before), unmarshal[any](t, after), "")
+		assert.Nil(t, admit(t, h, reviewOf(after)).Patch, "second review of %s", after)
+
+		// The partial decoding must lead where the whole pod does.
+		decision := routing.Route(h.config(), pod, h.cluster, time.Now())
+		require.True(t, equality.Semantic.DeepEqual(decision.Applied(pod), new(unmarshal[corev1.Pod](t, after))), after)
+		if after != before {
+			changed++
+		}
+	}
+	assert.Greater(t, changed, 750)
+}
+
+func TestEmptyAndNullFieldsArePatched(t *testing.T) {
+	h := newTestHandler(t, &routing.Cluster{})
+	for _, fields := range []string{`"nodeSelector":null,"tolerations":null,`, `"nodeSelector":{},"tolerations":[],`} {
+		pod := unmarshal[corev1.Pod](t, patched(t, h, strings.Replace(gpuPod, `"spec":{`, `"spec":{`+fields, 1)))
+		assert.Equal(t, map[string]string{"example.com/usage": "gpu"}, pod.Spec.NodeSelector)
+		assert.Len(t, pod.Spec.Tolerations, 2)
+	}
+}
+
+func TestOnlyPodCreationIsRouted(t *testing.T) {
+	h := newTestHandler(t, &routing.Cluster{})
+	for from, to := range map[string]string{`"CREATE"`: `"UPDATE"`, `"Pod"`: `"Job"`, `"group":""`: `"group":"x"`, `"oldObject":null`: `"subResource":"binding"`} {
+		response := admit(t, h, strings.Replace(reviewOf(gpuPod), from, to, 1))
+		assert.Nil(t, response.Patch, to)
+		assert.Empty(t, response.Warnings, to)
+	}
+}
+
+func TestAFaultAdmitsThePodWithAWarning(t *testing.T) {
+	h := newTestHandler(t, &routing.Cluster{Namespaces: func(_, _ string) *corev1.Namespace { panic("out of order") }})
+	faults := map[string]string{
+		`{"spec":{"containers":"many"}}`: "cannot read the pod",
+		`"a pod"`:                        "cannot read the pod",
+		`null`:                           "no object",
+		strings.Replace(gpuPod, `"1"`, `"lots"`, 1):         "cannot read the pod",
+		strings.Replace(gpuPod, `"1"`, `"1e-999999999"`, 1): "cannot read the pod",
+		gpuPod: "out of order",
+	}
+	for pod, want := range faults {
+		response := admit(t, h, reviewOf(pod))
+		assert.Nil(t, response.Patch)
+		require.Len(t, response.Warnings, 1, pod)
+		assert.Contains(t, response.Warnings[0], want)
+	}
+	assert.Equal(t, float64(len(faults)), testutil.ToFloat64(h.metrics.reviews.WithLabelValues("", outcomeError)))
+}
+
+func TestWhatIsNoReviewIsRefused(t *testing.T) {
+	h := newTestHandler(t, &routing.Cluster{})
+	huge := reviewOf(`{"x":"` + strings.Repeat("x", MaxBody) + `"}`)
+	for name, c := range map[string]struct {
+		body io.Reader
+		want int
+	}{
+		"nothing":             {strings.NewReader(""), 400},
+		"not JSON":            {strings.NewReader("hello"), 400},
+		"a pod":               {strings.NewReader(gpuPod), 400},
+		"no request":          {strings.NewReader(`{"kind":"AdmissionReview","apiVersion":"admission.k8s.io/v1"}`), 400},
+		"another version":     {strings.NewReader(strings.Replace(reviewOf(gpuPod), "k8s.io/v1", "k8s.io/v1beta1", 1)), 400},
+		"cut short":           {strings.NewReader(reviewOf(gpuPod)[:200]), 400},
+		"nested deeply":       {strings.NewReader(reviewOf(`{"x":` + strings.Repeat("[", 1<<20) + strings.Repeat("]", 1<<20) + `}`)), 400},
+		"too large":           {strings.NewReader(huge), 413},
+		"too large, streamed": {io.MultiReader(bytes.NewBufferString(huge)), 413},
+	} {
+		assert.Equal(t, c.want, post(h, c.body).Code, name)
+	}
+	assert.True(t, h.bodies.budget.TryAcquire(bodyBudget), "every refusal gives its memory back")
+}
+
+func TestTheLargestPodIsRouted(t *testing.T) {
+	pod := strings.Replace(gpuPod, `"spec":{`, `"spec":{"x":"`+strings.Repeat("x", 3<<20)+`",`, 1)
+	assert.NotNil(t, admit(t, newTestHandler(t, &routing.Cluster{}), reviewOf(pod)).Patch)
+}

@@ -1,0 +1,77 @@
+package webhook
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/nodewake/nodewake/internal/fit"
+	"github.com/nodewake/nodewake/internal/inventory"
+	"github.com/nodewake/nodewake/internal/routing"
+	"github.com/nodewake/nodewake/test/sample"
+)
+
+// FuzzReadRequest holds the fast decoder to encoding/json: of whatever that takes for
+// the review of a pod, both must read the same pod, and of nothing else may one come.
+func FuzzReadRequest(f *testing.F) {
+	source := sample.New(1)
+	f.Add(source.Review("ml", 3000))
+	for range 10 {
+		pod, err := json.Marshal(source.Pod("ml", "pod"))
+		require.NoError(f, err)
+		f.Add([]byte(reviewOf(string(pod))))
+	}
+	f.Add([]byte(reviewOf(`{"metadata":{"labels":{"a\u002fb":"\ud83d\ude00 \"\\"},"annotations":null},"spec":{"volumes":[{"persistentVolumeClaim":{"claimName":"a"}},null]}}`)))
+
+	f.Fuzz(func(t *testing.T, body []byte) {
+		got, _ := readRequest(bytes.Clone(body))
+		var want review[podView]
+		if json.Unmarshal(body, &want) != nil || !want.valid() || !want.createsPod() || want.Request.Object == nil {
+			require.Nil(t, got.pod)
+			return
+		}
+		require.Equal(t, want.Request.UID, got.uid)
+		if pod := want.Request.Object.pod(want.Request.Namespace); !equality.Semantic.DeepEqual(pod, got.pod) {
+			require.Equal(t, pod, got.pod)
+		}
+	})
+}
+
+// BenchmarkReview times the handler alone, with the group that fits last of thirty.
+func BenchmarkReview(b *testing.B) {
+	inv := &inventory.Inventory{Time: time.Now()}
+	for i := range 30 {
+		inv.Entries = append(inv.Entries, inventory.Entry{Node: fit.Node{
+			Labels: map[string]string{"example.com/usage": []string{"web", "gpu"}[i%2]},
+			Taints: []corev1.Taint{{Key: "dedicated", Value: "gpu", Effect: corev1.TaintEffectNoSchedule}},
+			Allocatable: corev1.ResourceList{
+				"cpu": resource.MustParse("8"), "memory": resource.MustParse("30Gi"), "pods": resource.MustParse("110"),
+				"nvidia.com/gpu": *resource.NewQuantity(int64(i/29), resource.DecimalSI),
+			},
+		}})
+	}
+	h := newTestHandler(b, &routing.Cluster{Inventory: func() *inventory.Inventory { return inv }})
+	for _, size := range []int{2000, 12000, 131000} {
+		body := sample.New(2).Review("ml", size)
+		b.Run(fmt.Sprint(size/1000, "KB"), func(b *testing.B) {
+			b.ReportAllocs()
+			reader, recorder := bytes.NewReader(body), httptest.NewRecorder()
+			request := httptest.NewRequest(http.MethodPost, Path, reader)
+			for b.Loop() {
+				reader.Reset(body)
+				recorder.Body.Reset()
+				h.ServeHTTP(recorder, request)
+			}
+			require.NotContains(b, recorder.Body.String(), "warnings")
+		})
+	}
+}
