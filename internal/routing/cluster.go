@@ -43,7 +43,10 @@ func (c *Cluster) namespaceLabels(name string) map[string]string {
 }
 
 // Prepare readies a pod, with the zones of its bound volumes, for checks against nodes.
-func (c *Cluster) Prepare(pod *corev1.Pod) *fit.Pod {
+func (c *Cluster) Prepare(pod *corev1.Pod) *fit.Pod { return fit.NewPod(pod, c.BoundVolumes(pod)...) }
+
+// BoundVolumes returns the volumes that the pod's claims are bound to.
+func (c *Cluster) BoundVolumes(pod *corev1.Pod) []fit.Volume {
 	var bound []fit.Volume
 	for i := range pod.Spec.Volumes {
 		name := claimName(pod, &pod.Spec.Volumes[i])
@@ -58,7 +61,7 @@ func (c *Cluster) Prepare(pod *corev1.Pod) *fit.Pod {
 			bound = append(bound, fit.Volume{Claim: name, Affinity: volumeAffinity(volume)})
 		}
 	}
-	return fit.NewPod(pod, bound...)
+	return bound
 }
 
 func claimName(pod *corev1.Pod, volume *corev1.Volume) string {

@@ -92,8 +92,13 @@ func IsClusterAutoscaler(podLabels map[string]string, spec *corev1.PodSpec) bool
 	return isApp(podLabels, "cluster-autoscaler", "aws-cluster-autoscaler") || hasImage(spec, "cluster-autoscaler")
 }
 
+// IsKarpenter recognises Karpenter's controller in the same way.
+func IsKarpenter(podLabels map[string]string, spec *corev1.PodSpec) bool {
+	return isApp(podLabels, "karpenter") || hasImage(spec, "karpenter/controller")
+}
+
 func isNodeAutoscaler(pod *corev1.Pod) bool {
-	return IsClusterAutoscaler(pod.Labels, &pod.Spec) || isApp(pod.Labels, "karpenter") || hasImage(&pod.Spec, "karpenter/controller")
+	return IsClusterAutoscaler(pod.Labels, &pod.Spec) || IsKarpenter(pod.Labels, &pod.Spec)
 }
 
 func isApp(podLabels map[string]string, names ...string) bool {
