@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -107,8 +108,12 @@ func (m *Model) Node() fit.Node {
 // lasting sorts taints in place, and drops those that a node sheds as it starts or recovers.
 func lasting(taints []corev1.Taint) []corev1.Taint {
 	slices.SortFunc(taints, func(a, b corev1.Taint) int { return cmp.Compare(a.ToString(), b.ToString()) })
-	return slices.DeleteFunc(taints, func(t corev1.Taint) bool { return autoscaler.IsPassingTaint(t.Key) })
+	return slices.DeleteFunc(taints, func(t corev1.Taint) bool { return autoscaler.IsPassingTaint(t.Key) || IsAgentTaint(t.Key) })
 }
+
+// IsAgentTaint reports whether an agent on the node, such as Cilium's or a CSI driver's, lifts the taint once it is up.
+// The autoscaler knows that only from its --startup-taint flag.
+func IsAgentTaint(key string) bool { return strings.HasSuffix(key, "/agent-not-ready") }
 
 // gapFillers returns the foreign tags that could be true.
 func (m *Model) gapFillers() Values {
