@@ -31,9 +31,14 @@ func (c Command) Wrap(indent string) string {
 	const room = Width - len(` \`)
 	var lines []string
 	line := indent + quote(c[0])
-	for _, word := range c[1:] {
-		if quoted := quote(word); len(line)+1+len(quoted) <= room {
-			line += " " + quoted
+	for i := 1; i < len(c); i++ {
+		word, together := c[i], c[i:i+1]
+		// A flag stays beside its value if one line can hold both.
+		if pair := c[i:min(i+2, len(c))]; strings.HasPrefix(word, "-") && len(indent+"  "+pair.String()) <= room {
+			together = pair
+		}
+		if len(line+" "+together.String()) <= room {
+			line += " " + quote(word)
 			continue
 		}
 		lines, line = append(lines, line+` \`), indent+"  "
