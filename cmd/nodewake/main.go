@@ -64,6 +64,8 @@ func newRootCommand(app *app) *cobra.Command {
 		newSyncCommand(app),
 		newExplainCommand(app),
 		newIAMPolicyCommand(app),
+		newDoctorCommand(app),
+		newInitCommand(app),
 		newVersionCommand(),
 	)
 	return root

@@ -1,0 +1,205 @@
+package doctor
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/nodewake/nodewake/internal/autoscaler"
+	"github.com/nodewake/nodewake/internal/cloud"
+	"github.com/nodewake/nodewake/internal/fit"
+	"github.com/nodewake/nodewake/internal/nodemodel"
+	"github.com/nodewake/nodewake/internal/routing"
+)
+
+func autoscalerSetup(c *check) {
+	if !c.has(c.Deployments.Err) {
+		return
+	}
+	if len(c.autoscalers) == 0 {
+		absentAutoscaler(c)
+	}
+	for i := range c.autoscalers {
+		a := &c.autoscalers[i]
+		judgeRollout(c, a)
+		judgeVersion(c, a)
+		judgeFlags(c, a)
+		groups := c.modelledGroups()
+		judgeDiscovery(c, a)
+		judgeStartupTaints(c, a, groups)
+		judgeBalancing(c, a, groups)
+	}
+}
+
+func absentAutoscaler(c *check) {
+	const subject = "cluster-autoscaler"
+	runs := func(p *corev1.Pod) bool { return routing.IsClusterAutoscaler(p.Labels, &p.Spec) }
+	switch {
+	case c.AutoscalerLease.Value != "" || slices.ContainsFunc(c.Pods.Value, runs):
+		c.report(Info, subject, "Cluster Autoscaler runs, but not as a Deployment of this cluster, so its version and flags were not checked.",
+			advise("See that it has the cluster's minor version, %s and %s", discoveryFlag(c.Cluster), shortMemory))
+	case c.otherAutoscaler != "":
+		c.report(Info, subject, "Found no Cluster Autoscaler. "+c.otherAutoscaler+" makes nodes of its own, and does not scale node groups.",
+			advise("If node groups should scale too, set autoscaler.enabled=true in nodewake's chart"))
+	default:
+		c.has(c.AutoscalerLease.Err)
+		c.report(Warning, subject, "Found no Cluster Autoscaler. Unless one runs outside the cluster, no group wakes or goes back to zero.",
+			advise("Install it, for example with autoscaler.enabled=true in nodewake's chart"))
+	}
+}
+
+const shortMemory = "--node-info-cache-expire-time=1m"
+
+func discoveryFlag(cluster string) string {
+	return "--node-group-auto-discovery=asg:tag=" + strings.Join(autoscaler.DiscoveryTags(cmp.Or(cluster, "CLUSTER")), ",")
+}
+
+func (t Target) editAutoscaler(a *clusterAutoscaler, change string) fix {
+	return advise("%s, in its chart or with", change).run(t.kubectl(a.Namespace, "edit", "deployment", a.Name)...)
+}
+
+func judgeRollout(c *check, a *clusterAutoscaler) {
+	switch {
+	case a.stopped():
+		c.report(Error, a.Name, "The autoscaler is scaled to zero.", advise("Start it").run(c.kubectl(a.Namespace, "scale", "deployment", a.Name, "--replicas", "1")...))
+	case a.Status.ObservedGeneration > 0 && a.Status.AvailableReplicas == 0:
+		c.report(Error, a.Name, "No pod of the autoscaler is available.",
+			advise("Find out why from its pod's events and its log").run(c.kubectl(a.Namespace, "logs", "deployment/"+a.Name)...))
+	}
+}
+
+func judgeVersion(c *check, a *clusterAutoscaler) {
+	c.has(c.EKS.Err)
+	switch want := c.clusterMinor(); {
+	case want == 0 || want == a.minor:
+	case a.minor == 0:
+		c.report(Info, a.Name, fmt.Sprintf("The image %s names no version.", a.container.Image), advise("See that it is a 1.%d release", want))
+	default:
+		c.report(Warning, a.Name, fmt.Sprintf("The autoscaler is version 1.%d and the cluster 1.%d, so it may place pods differently from the scheduler.", a.minor, want),
+			c.editAutoscaler(a, fmt.Sprintf("Use the latest v1.%d image", want)))
+	}
+}
+
+func judgeFlags(c *check, a *clusterAutoscaler) {
+	report := func(severity Severity, message, change string) {
+		c.report(severity, a.Name, message, c.editAutoscaler(a, change))
+	}
+	if provider := a.flags.last("cloud-provider"); provider != "" && provider != "aws" && !strings.Contains(provider, "$") {
+		report(Warning, "With --cloud-provider="+provider+" the autoscaler does not read Auto Scaling groups.", "Set --cloud-provider=aws")
+	}
+	if !a.flags.enabled("scale-down-enabled", true) {
+		report(Error, "With --scale-down-enabled=false no group goes back to zero.", "Remove the flag")
+	}
+	if !a.flags.enabled("scale-up-from-zero", true) {
+		report(Warning, "With --scale-up-from-zero=false the autoscaler does nothing while the cluster has no ready node.", "Remove the flag")
+	}
+	expiry := a.flags.last("node-info-cache-expire-time")
+	if kept, err := time.ParseDuration(expiry); expiry == "" || err == nil && kept > time.Hour {
+		report(Warning, fmt.Sprintf("The autoscaler remembers a group's last node for %s, and until then ignores changes to the group's tags.", cmp.Or(expiry, "ten years")),
+			"Set "+shortMemory)
+	}
+	if limit, _ := strconv.Atoi(a.flags.last("max-nodes-total")); limit > 0 && c.has(c.Nodes.Err) && len(c.Nodes.Value) >= limit {
+		report(Error, fmt.Sprintf("The cluster has reached --max-nodes-total=%d, so no group wakes.", limit), "Raise the limit")
+	}
+	if expander := a.flags.last("expander"); expander == "random" || expander == "" && a.minor > 0 && a.minor < 33 {
+		report(Info, "The autoscaler picks at random among the groups that fit a pod, so it may wake a far larger node than is needed.", "Set --expander=least-waste")
+	}
+}
+
+func judgeDiscovery(c *check, a *clusterAutoscaler) {
+	hasUsualTags := func(g *cloud.Group) bool { return g.ASG != nil && len(g.MissingDiscoveryTags()) == 0 }
+	switch {
+	case len(a.wantedTags)+len(a.flags["nodes"]) == 0:
+		c.report(Error, a.Name, "The autoscaler has neither --node-group-auto-discovery nor --nodes, so it scales no group.",
+			c.editAutoscaler(a, "Add "+discoveryFlag(c.Cluster)))
+	case !a.findsSome && !a.usesVariables() && slices.ContainsFunc(c.Groups.Value, hasUsualTags):
+		c.report(Error, a.Name, "The autoscaler's discovery flags match none of the cluster's node groups.", c.editAutoscaler(a, "Set "+discoveryFlag(c.Cluster)))
+	}
+}
+
+func judgeStartupTaints(c *check, a *clusterAutoscaler, groups []*group) {
+	startup := slices.Concat(a.flags["startup-taint"], a.flags["ignore-taint"])
+	unflagged, lasting := map[string][]string{}, map[string][]string{}
+	for _, g := range groups {
+		for _, taint := range g.AsAutoscalerSees(g.plan.After()).Template().Taints {
+			flagged := slices.Contains(startup, taint.Key)
+			if nodemodel.IsAgentTaint(taint.Key) && !flagged && !slices.Contains(a.flags["status-taint"], taint.Key) {
+				unflagged[taint.Key] = append(unflagged[taint.Key], g.Name)
+			}
+			if flagged && taint.Key == string(g.Device()) {
+				lasting[taint.Key] = append(lasting[taint.Key], g.Name)
+			}
+		}
+	}
+	for key, names := range unflagged {
+		c.report(Warning, a.Name, fmt.Sprintf("The autoscaler takes the start-up taint %s to be lasting, so it does not wake %s from zero.", key, some(names)),
+			c.editAutoscaler(a, "Add --startup-taint="+key))
+	}
+	for key, names := range lasting {
+		c.report(Warning, a.Name, fmt.Sprintf("The autoscaler is told that %s is a start-up taint, so it wakes %s for any pod and counts the nodes as unready.", key, some(names)),
+			c.editAutoscaler(a, "Take the key out of --startup-taint and --ignore-taint"))
+	}
+}
+
+// zoneSiblings returns the sets of one-zone groups whose nodes differ in little but their zone.
+func zoneSiblings(groups []*group) [][]*group {
+	byKind := map[string][]*group{}
+	for _, g := range groups {
+		if len(g.Zones) == 1 && g.scales() && g.Type() != nil && !g.plan.Excluded {
+			kind := []string{g.Type().Name, g.node.Labels[autoscaler.LabelCapacityType]}
+			for _, source := range []nodemodel.Values{g.plan.Model.Declared, g.plan.Model.Foreign} {
+				for key, value := range source {
+					ownName := value == g.Name || value == g.Zones[0].Name
+					if key.Kind == autoscaler.Taint || key.Kind == autoscaler.Label && !fit.IsZoneLabel(key.Name) && !ownName {
+						kind = append(kind, key.Tag()+"="+value)
+					}
+				}
+			}
+			slices.Sort(kind)
+			key := strings.Join(slices.Compact(kind), " ")
+			byKind[key] = append(byKind[key], g)
+		}
+	}
+	var sets [][]*group
+	for _, set := range byKind {
+		if slices.ContainsFunc(set, func(g *group) bool { return g.Zones[0] != set[0].Zones[0] }) {
+			sets = append(sets, set)
+		}
+	}
+	return sets
+}
+
+func judgeBalancing(c *check, a *clusterAutoscaler, groups []*group) {
+	balancing := a.flags["balancing-label"]
+	if len(balancing) > 0 && len(a.flags["balancing-ignore-label"]) > 0 {
+		c.report(Error, a.Name, "The autoscaler refuses to start with both --balancing-label and --balancing-ignore-label.", c.editAutoscaler(a, "Remove one of them"))
+	}
+	var siblings, unlabelled []string
+	for _, set := range zoneSiblings(groups) {
+		for _, g := range set {
+			siblings = append(siblings, g.Name)
+			if slices.ContainsFunc(balancing, func(key string) bool {
+				return g.node.Labels[key] == "" || g.node.Labels[key] != set[0].node.Labels[key]
+			}) {
+				unlabelled = append(unlabelled, g.Name)
+			}
+		}
+	}
+	switch {
+	case len(siblings) == 0:
+	case !a.flags.enabled("balance-similar-node-groups", false):
+		c.report(Warning, a.Name, "The autoscaler does not balance the per-zone groups "+some(siblings)+", so their nodes may all start in one zone.",
+			c.editAutoscaler(a, "Set --balance-similar-node-groups=true"))
+	case len(unlabelled) > 0:
+		c.report(Warning, a.Name, fmt.Sprintf("The autoscaler balances only groups that agree on %s, which leaves out %s.", some(balancing), some(unlabelled)),
+			advise("Give each set of per-zone groups that label, with one value for the set"))
+	case len(balancing) == 0:
+		c.report(Info, a.Name, "The autoscaler guesses which groups are alike, and seldom takes an empty group to be like one with nodes. That concerns "+some(siblings)+".",
+			c.editAutoscaler(a, "Give each set of per-zone groups one value of a label, and name that in --balancing-label"))
+	}
+}

@@ -1,0 +1,129 @@
+// Package doctor finds what keeps a cluster's node groups from scaling from or to zero.
+// It gathers a snapshot once, and judges it with checks that do no I/O.
+package doctor
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/nodewake/nodewake/internal/cloud"
+	"github.com/nodewake/nodewake/internal/kube"
+	"github.com/nodewake/nodewake/internal/text"
+)
+
+// checks are in the order of the report.
+var checks = []struct {
+	name string
+	run  func(*check)
+}{
+	{"tags-drift", tagsDrift},
+	{"stale-tag", staleTags},
+	{"tag-budget", tagBudget},
+	{"not-discoverable", notDiscoverable},
+	{"pool-without-group", poolsWithoutGroup},
+	{"multi-zone-group", multiZoneGroups},
+	{"mixed-instance-types", mixedInstanceTypes},
+	{"gpu-group", gpuGroups},
+	{"system-pool", systemPool},
+	{"scale-down-blocked", scaleDownBlocked},
+	{"autoscaler", autoscalerSetup},
+	{"webhook", webhookSetup},
+}
+
+// Judge runs every check. Findings are ordered by severity, check and subject.
+func Judge(s *Snapshot, now time.Time) Report {
+	facts, report := newFacts(s, now), Report{}
+	for _, each := range checks {
+		c := &check{facts: facts, name: each.name, unread: map[string]bool{}}
+		each.run(c)
+		slices.SortFunc(c.findings, func(a, b Finding) int {
+			return cmp.Or(cmp.Compare(a.Subject, b.Subject), cmp.Compare(a.Message, b.Message))
+		})
+		report = append(report, c.findings...)
+	}
+	slices.SortStableFunc(report, func(a, b Finding) int { return cmp.Compare(a.Severity.rank(), b.Severity.rank()) })
+	return report
+}
+
+// check collects the findings of one check.
+type check struct {
+	*facts
+
+	name     string
+	findings []Finding
+	unread   map[string]bool
+}
+
+func (c *check) report(severity Severity, subject, message string, f fix) {
+	c.findings = append(c.findings, Finding{Check: c.name, Severity: severity, Subject: subject, Message: message, Fix: f.String(), fix: f})
+}
+
+// reportOn reports on a group. One that the config excludes is its owner's affair.
+func (c *check) reportOn(g *group, severity Severity, message string, f fix) {
+	if g.plan.Excluded {
+		severity = Info
+	}
+	c.report(severity, g.Name, message, f)
+}
+
+// has reports whether all of these reads succeeded, and says so once for each that did not.
+func (c *check) has(failures ...error) bool {
+	for _, err := range failures {
+		if err != nil {
+			c.reportUnread(c.clusterSubject(), err)
+		}
+	}
+	return errors.Join(failures...) == nil
+}
+
+func (c *check) clusterSubject() string { return cmp.Or(c.Cluster, "cluster") }
+
+// reportUnreadGroups takes the failure of each group, and reports each cause once.
+func (c *check) reportUnreadGroups(failure func(*group) error) {
+	names, causes := map[string][]string{}, map[string]error{}
+	for _, g := range c.groups {
+		if err := failure(g); err != nil {
+			names[err.Error()], causes[err.Error()] = append(names[err.Error()], g.Name), err
+		}
+	}
+	for _, cause := range slices.Sorted(maps.Keys(causes)) {
+		subject := c.clusterSubject()
+		if len(names[cause]) == 1 {
+			subject = names[cause][0]
+		}
+		c.reportUnread(subject, fmt.Errorf("cannot read %s: %w", text.Some(names[cause], 3), causes[cause]))
+	}
+}
+
+// modelledGroups returns the groups whose nodes are known, and says which could not be read.
+func (c *check) modelledGroups() []*group {
+	c.has(c.Groups.Err)
+	c.reportUnreadGroups((*group).failure)
+	return c.modelled
+}
+
+func (c *check) reportUnread(subject string, err error) {
+	if message := "Not fully checked: " + err.Error(); !c.unread[message] {
+		c.unread[message] = true
+		c.report(Warning, subject, message, c.accessFix(err))
+	}
+}
+
+func (c *check) accessFix(err error) fix {
+	switch {
+	case cloud.IsDenied(err):
+		return advise("Grant the action to your AWS identity. This prints all that doctor needs").run(c.nodewake("iam-policy", "--for", "doctor")...)
+	case apierrors.IsForbidden(err):
+		return advise("Grant that right to your Kubernetes user. docs/doctor.md has a ClusterRole with all that doctor needs")
+	case errors.Is(err, kube.ErrNoCluster) && c.Cluster != "":
+		return advise("Get a kubeconfig for the cluster").run(c.aws("eks", "update-kubeconfig", "--name", c.Cluster)...)
+	default:
+		return advise("Check --cluster, --region, --context, your credentials and the network, and run doctor again")
+	}
+}

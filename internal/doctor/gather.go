@@ -1,0 +1,170 @@
+package doctor
+
+import (
+	"context"
+	"fmt"
+	"sync"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
+	asgtypes "github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
+	"github.com/aws/aws-sdk-go-v2/service/eks"
+	ekstypes "github.com/aws/aws-sdk-go-v2/service/eks/types"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/discovery"
+
+	"github.com/nodewake/nodewake/internal/cloud"
+	"github.com/nodewake/nodewake/internal/config"
+	"github.com/nodewake/nodewake/internal/kube"
+	"github.com/nodewake/nodewake/internal/routing"
+)
+
+// ownLabel is on all that the chart installs.
+const ownLabel = routing.AppLabel + "=" + routing.OwnApp
+
+// Sources is where a snapshot comes from. A client that could not be built gives its error to every read.
+type Sources struct {
+	AWS  Read[*cloud.Reader]
+	Kube Read[*kube.Client]
+	// WebhookConfiguration and Namespace may be empty, and are then found.
+	WebhookConfiguration, Namespace string
+}
+
+// Gather fills in a snapshot that has its Target and Config. It fails only if EKS knows no such cluster.
+func (src Sources) Gather(ctx context.Context, s *Snapshot) error {
+	var reads sync.WaitGroup
+	reads.Go(func() { src.gatherAWS(ctx, s) })
+	reads.Go(func() { src.gatherKubernetes(ctx, s) })
+	reads.Wait()
+	if cloud.IsGone(s.EKS.Err) {
+		return fmt.Errorf("there is no EKS cluster %q in %s", s.Cluster, s.Region)
+	}
+
+	if s.Sizes.Err = src.AWS.Err; s.Sizes.Err == nil {
+		if patterns := systemFamilies(s); len(patterns) > 0 {
+			filter := ec2types.Filter{Name: aws.String("instance-type"), Values: patterns}
+			s.Sizes = outcome(src.AWS.Value.InstanceTypes(ctx, &ec2.DescribeInstanceTypesInput{Filters: []ec2types.Filter{filter}}))
+		}
+	}
+	return nil
+}
+
+func (src Sources) gatherAWS(ctx context.Context, s *Snapshot) {
+	reader := src.AWS.Value
+	if err := src.AWS.Err; err != nil {
+		s.EKS.Err, s.Groups.Err = err, err
+		return
+	}
+	var reads sync.WaitGroup
+	defer reads.Wait()
+	reads.Go(func() { s.EKS = outcome(describeCluster(ctx, reader)) })
+
+	s.Groups = outcome(reader.Groups(ctx, s.Config.Sync.SelfManaged))
+	s.Activities = map[string]Read[[]asgtypes.Activity]{}
+	var mu sync.Mutex
+	cloud.Each(s.Groups.Value, func(g *cloud.Group) {
+		if g.ASG == nil || g.Deleting() {
+			return
+		}
+		activities := outcome(latestActivities(ctx, reader, g))
+		mu.Lock()
+		defer mu.Unlock()
+		s.Activities[g.Name] = activities
+	})
+}
+
+func describeCluster(ctx context.Context, reader *cloud.Reader) (*ekstypes.Cluster, error) {
+	out, err := reader.EKS.DescribeCluster(ctx, &eks.DescribeClusterInput{Name: &reader.Cluster})
+	if err != nil {
+		return nil, cloud.Named(err)
+	}
+	return out.Cluster, nil
+}
+
+func latestActivities(ctx context.Context, reader *cloud.Reader, g *cloud.Group) ([]asgtypes.Activity, error) {
+	out, err := reader.AutoScaling.DescribeScalingActivities(ctx,
+		&autoscaling.DescribeScalingActivitiesInput{AutoScalingGroupName: g.ASG.AutoScalingGroupName, MaxRecords: aws.Int32(20)})
+	if err != nil {
+		return nil, cloud.Named(err)
+	}
+	return out.Activities, nil
+}
+
+// kubeReads runs reads of Kubernetes side by side.
+type kubeReads struct {
+	sync.WaitGroup
+
+	client Read[*kube.Client]
+}
+
+func start[T any](reads *kubeReads, into *Read[T], read func(*kube.Client) (T, error)) {
+	if into.Err = reads.client.Err; into.Err == nil {
+		reads.Go(func() { *into = outcome(read(reads.client.Value)) })
+	}
+}
+
+func list[T any](ctx context.Context, reads *kubeReads, into *Read[[]*T], resource kube.Resource[T]) {
+	start(reads, into, func(client *kube.Client) ([]*T, error) { return resource.List(ctx, client) })
+}
+
+func (src Sources) gatherKubernetes(ctx context.Context, s *Snapshot) {
+	reads := &kubeReads{client: src.Kube}
+	defer reads.Wait()
+	list(ctx, reads, &s.Nodes, kube.Nodes)
+	list(ctx, reads, &s.Pods, kube.UnfinishedPods)
+	list(ctx, reads, &s.Volumes, kube.Volumes)
+	list(ctx, reads, &s.VolumeClaims, kube.VolumeClaims)
+	list(ctx, reads, &s.DaemonSets, kube.DaemonSets)
+	list(ctx, reads, &s.Deployments, kube.Deployments)
+	list(ctx, reads, &s.Budgets, kube.DisruptionBudgets)
+	if s.Config.UsesDeviceClasses() {
+		list(ctx, reads, &s.DeviceClaims, kube.DeviceClaims)
+		list(ctx, reads, &s.DeviceClaimTemplates, kube.DeviceClaimTemplates)
+	}
+	start(reads, &s.AutoscalerLease, func(client *kube.Client) (string, error) {
+		return kube.Lease{Name: "cluster-autoscaler"}.Holder(ctx, client)
+	})
+	start(reads, &s.ServerVersion, func(client *kube.Client) (string, error) {
+		info, err := discovery.NewDiscoveryClient(client.Discovery().RESTClient()).ServerVersionWithContext(ctx)
+		if err != nil {
+			return "", err
+		}
+		return info.GitVersion, nil
+	})
+	if s.Namespaces.Err, s.Webhook.Registration.Err = src.Kube.Err, src.Kube.Err; src.Kube.Err == nil {
+		s.Namespaces = outcome(kube.Namespaces.List(ctx, src.Kube.Value))
+		s.Webhook = src.gatherWebhook(ctx, s.Namespaces.Value)
+	}
+}
+
+// InstalledConfig returns the config that the chart installed and its namespace, or nil if there is none.
+// Cluster and namespace, if not empty, narrow the search.
+func InstalledConfig(ctx context.Context, client *kube.Client, cluster, namespace string) (*config.Config, string, error) {
+	configMaps, err := client.CoreV1().ConfigMaps(namespace).List(ctx, metav1.ListOptions{LabelSelector: ownLabel})
+	if err != nil {
+		return nil, "", err
+	}
+	var found *config.Config
+	var from *corev1.ConfigMap
+	for i := range configMaps.Items {
+		configMap := &configMaps.Items[i]
+		content, ok := configMap.Data["config.yaml"]
+		if !ok {
+			continue
+		}
+		cfg, err := config.Parse([]byte(content))
+		switch {
+		case err != nil:
+			return nil, "", fmt.Errorf("ConfigMap %s: %w", nameOf(configMap), err)
+		case cluster != "" && cfg.Cluster != "" && cfg.Cluster != cluster:
+			return nil, "", fmt.Errorf("ConfigMap %s is for cluster %q, not %q: check --context", nameOf(configMap), cfg.Cluster, cluster)
+		case found != nil:
+			return nil, "", fmt.Errorf("both %s and %s hold one: choose with --namespace", nameOf(from), nameOf(configMap))
+		}
+		found, from, namespace = cfg, configMap, configMap.Namespace
+	}
+	return found, namespace, nil
+}

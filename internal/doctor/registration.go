@@ -1,0 +1,183 @@
+package doctor
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/utils/ptr"
+
+	"github.com/nodewake/nodewake/internal/inventory"
+	"github.com/nodewake/nodewake/internal/kube"
+	"github.com/nodewake/nodewake/internal/routing"
+	"github.com/nodewake/nodewake/webhook"
+	"github.com/nodewake/nodewake/webhook/registration"
+)
+
+// Webhook is what could be found out about the webhook.
+type Webhook struct {
+	// Named is the registration that was asked for, and Namespace is nodewake's own. Either may be empty.
+	Named, Namespace string
+	// Registration holds nil if there is none.
+	Registration Read[*admissionv1.MutatingWebhookConfiguration]
+	// ByPath is set if only its path suggests that the registration is nodewake's.
+	ByPath bool
+	// Probe is what became of the dry-run pod, and ProbeSent whether the registration is sure to cover that pod.
+	Probe     error
+	ProbeSent bool
+	// Secret and Inventory hold nil if there is none. They are read only for a webhook that registers itself.
+	Secret    Read[*corev1.Secret]
+	Inventory Read[*corev1.ConfigMap]
+}
+
+// selfRegistered reports whether the webhook wrote the registration's entries, and its namespace is known.
+func (w *Webhook) selfRegistered() bool {
+	return w.Namespace != "" && slices.ContainsFunc(w.Registration.Value.Webhooks, func(e admissionv1.MutatingWebhook) bool {
+		return e.Name == "probe.nodewake.io"
+	})
+}
+
+func (src Sources) gatherWebhook(ctx context.Context, namespaces []*corev1.Namespace) Webhook {
+	client := src.Kube.Value
+	w := Webhook{Named: src.WebhookConfiguration, Namespace: src.Namespace}
+	all, err := kube.WebhookConfigurations.List(ctx, client)
+	found, byPath := findRegistration(all, w.Named)
+	w.Registration, w.ByPath = outcome(found, err), byPath
+	if found == nil || len(found.Webhooks) == 0 {
+		return w
+	}
+	w.Namespace = cmp.Or(w.Namespace, ownNamespace(found))
+
+	var probeIn string
+	probeIn, w.ProbeSent = probeNamespace(found, namespaces, w.Namespace, client.Namespace)
+	w.Probe = registration.Probe(ctx, client, probeIn)
+	if w.selfRegistered() {
+		w.Secret = ifAny(kube.Secrets.Get(ctx, client, w.Namespace, found.Name+"-tls"))
+		w.Inventory = ifAny(kube.ConfigMaps.Get(ctx, client, w.Namespace, inventory.Name))
+	}
+	return w
+}
+
+// ownNamespace is that of the webhook's Service or, for one at a URL, the one that its own entries exempt.
+func ownNamespace(configuration *admissionv1.MutatingWebhookConfiguration) string {
+	for _, entry := range configuration.Webhooks {
+		if service := entry.ClientConfig.Service; service != nil {
+			return service.Namespace
+		}
+		if entry.Name != "pod-label.nodewake.io" || entry.NamespaceSelector == nil {
+			continue
+		}
+		for _, r := range entry.NamespaceSelector.MatchExpressions {
+			if r.Key == corev1.LabelMetadataName && r.Operator == metav1.LabelSelectorOpNotIn {
+				return r.Values[0]
+			}
+		}
+	}
+	return ""
+}
+
+func ifAny[T any](object *T, err error) Read[*T] {
+	if apierrors.IsNotFound(err) {
+		return Read[*T]{}
+	}
+	return outcome(object, err)
+}
+
+// findRegistration goes by the name if one is given, then by the chart's label, the word nodewake, and the path.
+func findRegistration(all []*admissionv1.MutatingWebhookConfiguration, name string) (found *admissionv1.MutatingWebhookConfiguration, byPath bool) {
+	type configuration = admissionv1.MutatingWebhookConfiguration
+	first := func(test func(*configuration) bool) *configuration {
+		if at := slices.IndexFunc(all, test); at >= 0 {
+			return all[at]
+		}
+		return nil
+	}
+	if name != "" {
+		return first(func(c *configuration) bool { return c.Name == name }), false
+	}
+	found = cmp.Or(
+		first(func(c *configuration) bool { return c.Labels[routing.AppLabel] == routing.OwnApp }),
+		first(func(c *configuration) bool {
+			return strings.Contains(c.Name, routing.OwnApp) ||
+				slices.ContainsFunc(c.Webhooks, func(e admissionv1.MutatingWebhook) bool { return strings.Contains(e.Name+address(&e), routing.OwnApp) })
+		}))
+	if found != nil {
+		return found, false
+	}
+	found = first(func(c *configuration) bool { return slices.ContainsFunc(c.Webhooks, hasOurPath) })
+	return found, found != nil
+}
+
+func address(entry *admissionv1.MutatingWebhook) string {
+	if service := entry.ClientConfig.Service; service != nil {
+		return service.Name + "." + service.Namespace + ptr.Deref(service.Path, "")
+	}
+	return ptr.Deref(entry.ClientConfig.URL, "")
+}
+
+// hasOurPath leaves out the webhooks of EKS, such as that for pod identity, which use the same path.
+func hasOurPath(entry admissionv1.MutatingWebhook) bool {
+	fromAWS := strings.HasSuffix(entry.Name, ".amazonaws.com") || strings.HasSuffix(entry.Name, ".k8s.aws")
+	return !fromAWS && strings.HasSuffix(address(&entry), webhook.Path) && takesPods(&entry)
+}
+
+func takesPods(entry *admissionv1.MutatingWebhook) bool {
+	return slices.ContainsFunc(entry.Rules, func(r admissionv1.RuleWithOperations) bool {
+		return slices.Contains(r.Resources, "pods") || slices.Contains(r.Resources, "*")
+	})
+}
+
+// scope is the pods that an entry's selectors let through.
+type scope struct {
+	namespaces, pods labels.Selector
+	// conditional entries have match conditions too, which may turn a pod away.
+	conditional bool
+}
+
+func scopesOf(configuration *admissionv1.MutatingWebhookConfiguration) []scope {
+	compile := func(selector *metav1.LabelSelector) labels.Selector {
+		// The API server has checked the selector, and takes none to mean all.
+		compiled, _ := metav1.LabelSelectorAsSelector(cmp.Or(selector, &metav1.LabelSelector{}))
+		return compiled
+	}
+	var scopes []scope
+	for i := range configuration.Webhooks {
+		if entry := &configuration.Webhooks[i]; takesPods(entry) {
+			scopes = append(scopes, scope{compile(entry.NamespaceSelector), compile(entry.ObjectSelector), len(entry.MatchConditions) > 0})
+		}
+	}
+	return scopes
+}
+
+func (s scope) covers(namespaceLabels, podLabels map[string]string) bool {
+	return s.namespaces.Matches(labels.Set(namespaceLabels)) && s.pods.Matches(labels.Set(podLabels))
+}
+
+func namespaceLabels(find routing.Lookup[corev1.Namespace], name string) map[string]string {
+	if namespace := find("", name); namespace != nil {
+		return namespace.Labels
+	}
+	return map[string]string{corev1.LabelMetadataName: name}
+}
+
+// probeNamespace picks a namespace whose dry-run pod the registration sends to the webhook, the preferred ones first.
+func probeNamespace(configuration *admissionv1.MutatingWebhookConfiguration, namespaces []*corev1.Namespace, preferred ...string) (name string, sent bool) {
+	candidates := slices.Clone(preferred)
+	for _, namespace := range namespaces {
+		candidates = append(candidates, namespace.Name)
+	}
+	find, scopes := kube.Index(namespaces), scopesOf(configuration)
+	probeLabels := map[string]string{webhook.ProbeLabel: "true", routing.AppLabel: routing.OwnApp}
+	for _, name := range candidates {
+		if name != "" && slices.ContainsFunc(scopes, func(s scope) bool { return !s.conditional && s.covers(namespaceLabels(find, name), probeLabels) }) {
+			return name, true
+		}
+	}
+	return cmp.Or(preferred...), false
+}

@@ -1,0 +1,132 @@
+package doctor
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/nodewake/nodewake/internal/cloud"
+	"github.com/nodewake/nodewake/internal/fit"
+	"github.com/nodewake/nodewake/internal/inventory"
+	"github.com/nodewake/nodewake/internal/routing"
+	"github.com/nodewake/nodewake/internal/text"
+	"github.com/nodewake/nodewake/tagsync"
+)
+
+func multiZoneGroups(c *check) {
+	groups := slices.DeleteFunc(slices.Clone(c.modelledGroups()), func(g *group) bool { return len(g.Zones) < 2 })
+	if len(groups) == 0 {
+		return
+	}
+	c.has(c.Pods.Err, c.VolumeClaims.Err, c.Volumes.Err)
+	// These pods wait although a group could run them, since the autoscaler expects no group's node to.
+	overlooked := slices.DeleteFunc(slices.Clone(c.pending), func(p tagsync.Pending) bool {
+		return slices.ContainsFunc(c.entries, func(e inventory.Entry) bool { return e.Template != nil && p.Pod.Fits(e.Template) })
+	})
+	for _, g := range groups {
+		zones := make([]string, len(g.Zones))
+		for i, zone := range g.Zones {
+			zones[i] = zone.Name
+		}
+		severity := Info
+		message := fmt.Sprintf("The group spans %s, and the autoscaler cannot choose among them. A pod with a zonal volume may get a node in the wrong zone, or none.",
+			strings.Join(zones, ", "))
+		if waiting := inWrongZone(g, overlooked, c.daemons); len(waiting) > 0 {
+			severity, message = Error, message+" That keeps "+some(waiting)+" waiting now."
+		} else if tied := c.tiedToZones(g); len(tied) > 0 && g.scales() {
+			severity, message = Warning, message+" It runs such pods: "+some(tied)+"."
+		}
+
+		remedy := advise("For pods with volumes or long jobs, use one group for each zone; a pool's provision setting creates them")
+		if !g.suspends("AZRebalance") {
+			message += " AZRebalance is active, and ends nodes without regard to disruption budgets."
+			// EKS relies on the process when it upgrades a managed group.
+			if g.Nodegroup == nil {
+				remedy = advise("%s. Until then, suspend rebalancing", remedy.advice).run(c.onASG(g, "suspend-processes", "--scaling-processes", "AZRebalance")...)
+			}
+		}
+		c.reportOn(g, severity, message, remedy)
+	}
+}
+
+// inWrongZone names the pods that an empty group would wake for, were another of its zones the first.
+func inWrongZone(g *group, pods []tagsync.Pending, daemons []*fit.Pod) []string {
+	if !g.empty() {
+		return nil
+	}
+	var names []string
+	seen := g.AsAutoscalerSees(g.Tags)
+	for _, zone := range g.Zones[1:] {
+		seen.Zone = zone.Name
+		template := seen.Template().WithDaemons(daemons)
+		for _, pod := range pods {
+			if pod.Pod.Fits(&template) {
+				names = append(names, pod.Name)
+			}
+		}
+	}
+	return names
+}
+
+// tiedToZones names the pods on a group's nodes that mount a zonal volume.
+func (f *facts) tiedToZones(g *group) []string {
+	var names []string
+	for _, node := range g.members {
+		for _, pod := range f.podsOn[node.Name] {
+			if !routing.IsDaemon(pod) && slices.ContainsFunc(f.cluster.BoundVolumes(pod), isZonal) {
+				names = append(names, nameOf(pod))
+			}
+		}
+	}
+	return names
+}
+
+func isZonal(volume fit.Volume) bool {
+	return volume.Affinity != nil && slices.ContainsFunc(volume.Affinity.NodeSelectorTerms, func(term corev1.NodeSelectorTerm) bool {
+		return slices.ContainsFunc(term.MatchExpressions, func(r corev1.NodeSelectorRequirement) bool { return fit.IsZoneLabel(r.Key) })
+	})
+}
+
+func mixedInstanceTypes(c *check) {
+	for _, g := range c.modelledGroups() {
+		first := g.Type()
+		if first == nil {
+			c.reportOn(g, Info, "The group picks instance types by their attributes, so its nodes may differ in size.",
+				advise("Give its vCPU count and memory one value each, or list the types"))
+			continue
+		}
+		var unequal []string
+		for _, t := range g.Types[1:] {
+			if !sameSize(first, t) {
+				unequal = append(unequal, describeType(t))
+			}
+		}
+		if len(unequal) > 0 {
+			c.reportOn(g, Warning,
+				fmt.Sprintf("The autoscaler takes every node to be %s, but the group also launches %s.", describeType(first), text.Some(unequal, 3)),
+				advise("Replace the group with one for each size. Types of equal size may share a group"))
+		}
+	}
+}
+
+// sameSize allows for generations whose memory differs slightly, such as c4 and c5.
+func sameSize(a, b *cloud.InstanceType) bool {
+	closeInMemory := 10*min(a.MemoryMiB, b.MemoryMiB) >= 9*max(a.MemoryMiB, b.MemoryMiB)
+	return a.VCPUs == b.VCPUs && closeInMemory && a.Architecture == b.Architecture && maps.Equal(a.Accelerators, b.Accelerators)
+}
+
+func describeType(t *cloud.InstanceType) string {
+	parts := []string{text.Count(int(t.VCPUs), "vCPU"), fmt.Sprintf("%g GiB", float64(t.MemoryMiB)/1024)}
+	for _, device := range cloud.Devices {
+		if count := t.Accelerators[device]; count > 0 {
+			parts = append(parts, fmt.Sprintf("%d %s", count, device))
+		}
+	}
+	if t.Architecture == "arm64" {
+		parts = append(parts, t.Architecture)
+	}
+	return fmt.Sprintf("%s (%s)", t.Name, strings.Join(parts, ", "))
+}

@@ -1,0 +1,202 @@
+package doctor
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	ekstypes "github.com/aws/aws-sdk-go-v2/service/eks/types"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/nodewake/nodewake/internal/cloud"
+	"github.com/nodewake/nodewake/internal/config"
+	"github.com/nodewake/nodewake/internal/fit"
+	"github.com/nodewake/nodewake/internal/nodemodel"
+	"github.com/nodewake/nodewake/internal/routing"
+	"github.com/nodewake/nodewake/internal/text"
+)
+
+// systemPoolOf returns the pool that takes kube-system's pods by their namespace, or else the one named system. It must select nodes.
+func systemPoolOf(cfg *config.Config) *config.Pool {
+	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceSystem}}
+	pool := cfg.Pool("system")
+	if d := routing.Route(cfg, pod, &routing.Cluster{}, time.Time{}); d.Pool != nil && (d.Rule.Match.Namespaces != nil || d.Rule.Match.NamespaceSelector != nil) {
+		pool = d.Pool
+	}
+	if pool == nil || len(pool.NodeSelector) == 0 {
+		return nil
+	}
+	return pool
+}
+
+func familyOf(instanceType string) string {
+	family, _, _ := strings.Cut(instanceType, ".")
+	return family
+}
+
+// systemFamilies returns a pattern such as m5.* for each instance family in the system pool.
+func systemFamilies(s *Snapshot) []string {
+	pool := systemPoolOf(s.Config)
+	if pool == nil {
+		return nil
+	}
+	patterns := map[string]bool{}
+	note := func(labels map[string]string) {
+		if instanceType := labels[corev1.LabelInstanceTypeStable]; instanceType != "" && routing.Selects(pool.NodeSelector, labels) {
+			patterns[familyOf(instanceType)+".*"] = true
+		}
+	}
+	for _, node := range s.Nodes.Value {
+		note(node.Labels)
+	}
+	for _, g := range s.Groups.Value {
+		note(nodemodel.New(g).Node().Labels)
+	}
+	return slices.Sorted(maps.Keys(patterns))
+}
+
+func systemPool(c *check) {
+	pool := systemPoolOf(c.Config)
+	if pool == nil || !c.has(c.Nodes.Err, c.Pods.Err, c.DaemonSets.Err) {
+		return
+	}
+	c.has(c.Namespaces.Err)
+	nodes, live := c.systemNodes(pool)
+	pods := c.systemPods(pool, nodes, live)
+	if len(nodes) == 0 {
+		if pool.Placement == config.Required && c.anyEntry(admits(pool)) {
+			c.report(Warning, pool.Name, "The pool has no ready node, so system pods run elsewhere or wait.",
+				advise("Give its group a minimum size of 2: the autoscaler itself must run somewhere"))
+		}
+		return
+	}
+
+	rooms := make([]size, len(nodes))
+	for i := range nodes {
+		rooms[i] = roomOn(&nodes[i])
+	}
+	slices.SortFunc(rooms, size.compare)
+	left := rooms[:len(rooms)-1]
+	numbers := fmt.Sprintf("They ask for %s; beside the DaemonSets there is room for %s.", total(pods), total(left))
+	lost := "With one of " + describeNodes(nodes) + " lost"
+	switch {
+	case packs(pods, left):
+		c.report(Info, pool.Name, fmt.Sprintf("%s, the system pods still fit. %s", lost, numbers),
+			advise("None is needed. Ask again when you add to kube-system"))
+	case packs(pods, rooms):
+		c.report(Warning, pool.Name, fmt.Sprintf("%s, the system pods do not fit. %s", lost, numbers), c.resize(pods, nodes, rooms))
+	default:
+		c.report(Warning, pool.Name, fmt.Sprintf("The system pods do not fit on %s, even with none lost. They ask for %s; beside the DaemonSets there is room for %s.",
+			describeNodes(nodes), total(pods), total(rooms)), c.resize(pods, nodes, rooms))
+	}
+}
+
+// systemNodes returns the pool's ready nodes or, while there are none, those that its groups are starting.
+func (c *check) systemNodes(pool *config.Pool) (nodes []fit.Node, live []*corev1.Node) {
+	for _, node := range c.Nodes.Value {
+		if nodemodel.IsOpen(node) && routing.Selects(pool.NodeSelector, node.Labels) {
+			shape := fit.Node{Labels: node.Labels, Allocatable: node.Status.Allocatable, Taints: node.Spec.Taints}
+			nodes, live = append(nodes, shape.WithDaemons(c.daemons)), append(live, node)
+		}
+	}
+	if len(nodes) > 0 {
+		return nodes, live
+	}
+	for _, g := range c.modelledGroups() {
+		if routing.Selects(pool.NodeSelector, g.node.Labels) {
+			nodes = append(nodes, slices.Repeat([]fit.Node{g.node}, max(int(aws.ToInt32(g.ASG.DesiredCapacity))-len(g.members), 0))...)
+		}
+	}
+	return nodes, nil
+}
+
+// systemPods returns the requests of the pods that routing sends to the pool, and of those that select it by themselves.
+func (f *facts) systemPods(pool *config.Pool, nodes []fit.Node, live []*corev1.Node) []size {
+	pods := map[*corev1.Pod]bool{}
+	for _, pod := range f.routed[pool] {
+		// A pod may rule the pool's nodes out by a label that the pool does not mention.
+		if wanted := seeks(pod.Spec.NodeSelector, pod.Spec.Affinity); slices.ContainsFunc(nodes, func(n fit.Node) bool { return wanted(&n) }) {
+			pods[pod.Pod] = true
+		}
+	}
+	for _, node := range live {
+		for _, pod := range f.podsOn[node.Name] {
+			belongs := pod.Namespace == metav1.NamespaceSystem || pod.Labels[routing.AppLabel] == routing.OwnApp ||
+				routing.Selects(pool.NodeSelector, pod.Spec.NodeSelector)
+			if _, mirror := pod.Annotations[corev1.MirrorPodAnnotationKey]; belongs && !mirror && !routing.IsDaemon(pod) {
+				pods[pod] = true
+			}
+		}
+	}
+	requests := make([]size, 0, len(pods))
+	for pod := range pods {
+		requests = append(requests, sizeOf(fit.Requests(pod)))
+	}
+	slices.SortFunc(requests, func(a, b size) int { return b.compare(a) })
+	return requests
+}
+
+func describeNodes(nodes []fit.Node) string {
+	instanceType := nodes[0].Labels[corev1.LabelInstanceTypeStable]
+	if slices.ContainsFunc(nodes, func(n fit.Node) bool { return n.Labels[corev1.LabelInstanceTypeStable] != instanceType }) {
+		instanceType = ""
+	}
+	return text.Count(len(nodes), strings.TrimSpace(instanceType+" node"))
+}
+
+// resize finds the smallest size of the nodes' family that would do, and how many nodes of the present size would.
+func (c *check) resize(pods []size, nodes []fit.Node, rooms []size) fix {
+	var options []string
+	count := max(len(nodes), 2)
+	present := slices.MaxFunc(nodes, func(a, b fit.Node) int { return roomOn(&a).compare(roomOn(&b)) })
+	if name := c.sizeThatWouldDo(pods, present, count); name != "" {
+		options = append(options, fmt.Sprintf("move the pool to %d %s", count, name))
+	}
+	for more := 1; more <= len(pods); more += 1 + more/8 {
+		if packs(pods, slices.Concat(rooms, slices.Repeat(rooms[len(rooms)-1:], more-1))) {
+			options = append(options, fmt.Sprintf("keep at least %d nodes of the present size", len(nodes)+more))
+			break
+		}
+	}
+	if len(options) == 0 {
+		return advise("Move the pool to larger nodes, or lower the requests of its largest pods")
+	}
+	return advise("To outlast the loss of a node, %s", strings.Join(options, ", or "))
+}
+
+func (c *check) sizeThatWouldDo(pods []size, present fit.Node, count int) string {
+	c.has(c.Sizes.Err)
+	name := present.Labels[corev1.LabelInstanceTypeStable]
+	sizes := slices.DeleteFunc(slices.Clone(c.Sizes.Value), func(t *cloud.InstanceType) bool { return familyOf(t.Name) != familyOf(name) })
+	slices.SortFunc(sizes, func(a, b *cloud.InstanceType) int {
+		return cmp.Or(cmp.Compare(a.VCPUs, b.VCPUs), cmp.Compare(a.MemoryMiB, b.MemoryMiB), cmp.Compare(a.Name, b.Name))
+	})
+	at := slices.IndexFunc(sizes, func(t *cloud.InstanceType) bool { return t.Name == name })
+	if at < 0 {
+		return ""
+	}
+	// The model gives upper bounds, so the present node says how far to trust it, and whether pods get address prefixes.
+	have := sizeOf(present.Allocatable)
+	prefixes := have.pods > allocatableOf(*sizes[at], false).pods
+	trust := min(float64(have.memory)/float64(max(allocatableOf(*sizes[at], prefixes).memory, 1)), 1)
+	for _, t := range sizes[at+1:] {
+		room := allocatableOf(*t, prefixes)
+		room.memory = int64(float64(room.memory) * trust)
+		if !t.BareMetal && packs(pods, slices.Repeat([]size{room.minus(sizeOf(present.Daemons))}, count-1)) {
+			return t.Name
+		}
+	}
+	return ""
+}
+
+// allocatableOf is what a node of a plain managed group of this type offers.
+func allocatableOf(t cloud.InstanceType, prefixes bool) size {
+	t.Nitro = prefixes
+	plain := &cloud.Group{Nodegroup: &ekstypes.Nodegroup{AmiType: ekstypes.AMITypesAl2023X8664Standard}, Types: []*cloud.InstanceType{&t}}
+	return sizeOf(nodemodel.New(plain).Node().Allocatable)
+}

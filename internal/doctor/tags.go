@@ -1,0 +1,102 @@
+package doctor
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/nodewake/nodewake/internal/autoscaler"
+	"github.com/nodewake/nodewake/internal/config"
+	"github.com/nodewake/nodewake/internal/nodemodel"
+	"github.com/nodewake/nodewake/internal/text"
+	"github.com/nodewake/nodewake/tagsync"
+)
+
+// short spells node-template tags without their prefix, and leaves out the marker.
+func short(tags ...string) []string {
+	var names []string
+	for _, tag := range tags {
+		if tag != tagsync.MarkerKey {
+			names = append(names, strings.TrimPrefix(tag, autoscaler.TemplatePrefix))
+		}
+	}
+	return names
+}
+
+func tagsDrift(c *check) {
+	for _, g := range c.modelledGroups() {
+		if g.plan.Excluded {
+			continue
+		}
+		c.knowsNodesOf(g)
+		if g.plan.Err != nil {
+			c.reportOn(g, Warning, fmt.Sprintf("The group is not synced: %v.", g.plan.Err),
+				advise("If no newer nodewake wrote it, delete the tag").run(c.aws("autoscaling", "delete-tags", "--tags", asgTag(g, tagsync.MarkerKey))...))
+		}
+		if g.plan.Changes() > 0 {
+			reportDrift(c, g)
+		}
+	}
+}
+
+func reportDrift(c *check, g *group) {
+	var changes []string
+	if set := short(slices.Collect(maps.Keys(g.plan.Set))...); len(set) > 0 {
+		changes = append(changes, "set "+some(set))
+	}
+	if removed := short(g.plan.Remove...); len(removed) > 0 {
+		changes = append(changes, "remove "+some(removed))
+	}
+	severity := Warning
+	message := fmt.Sprintf("A sync would change %s: %s.", text.Count(g.plan.Changes(), "tag"), strings.Join(changes, "; "))
+	// The autoscaler copies a live node where it has one, and goes by the tags only where it has none.
+	if g.empty() {
+		if waiting := g.plan.Wakes(c.pending, c.daemons); len(waiting) > 0 {
+			severity = Error
+			message += " Until then the group does not wake for " + some(waiting) + "."
+		}
+	}
+
+	switch {
+	case c.Config.Mode == config.Audit:
+		c.reportOn(g, Info, message, advise("Audit mode writes no tag. Set mode: enforce when you are ready"))
+	case c.ConfigFrom != "":
+		c.reportOn(g, severity, message, advise("If the syncer has not done so within a minute, its log says why").run(c.readLogs(c.ConfigFrom, "sync")...))
+	default:
+		c.reportOn(g, severity, message, advise("Sync now, and keep the syncer running").
+			run(slices.Concat(c.nodewake("sync", "--once"), flag("--profile", c.Profile), c.kubeFlags())...))
+	}
+}
+
+func tagBudget(c *check) {
+	for _, g := range c.modelledGroups() {
+		var crowdedOut []string
+		for _, skipped := range g.plan.Skipped {
+			message := fmt.Sprintf("Tag %s is not written: %s.", short(skipped.Key)[0], skipped.Reason)
+			switch {
+			case skipped.Reason == tagsync.NoRoom:
+				crowdedOut = append(crowdedOut, skipped.Key)
+			case isShadowed(g, skipped.Key):
+				c.reportOn(g, Info, message, advise("Give each of the group's taints a key of its own"))
+			default:
+				c.reportOn(g, Warning, message, advise("Correct or rename it on the node group"))
+			}
+		}
+		if len(crowdedOut) > 0 {
+			c.reportOn(g, Warning,
+				fmt.Sprintf("No room for %s, since %s: %s.", text.Count(len(crowdedOut), "tag"), tagsync.NoRoom, text.Some(short(crowdedOut...), 10)),
+				advise("Drop tags or labels that the group can do without, or narrow sync.learnLabels. This lists its tags").
+					run(c.aws("autoscaling", "describe-auto-scaling-groups", "--auto-scaling-group-names", g.ASGName(),
+						"--query", "AutoScalingGroups[].Tags[].Key")...))
+		}
+	}
+}
+
+func isShadowed(g *group, tag string) bool {
+	return slices.ContainsFunc(nodemodel.Shadowed(g.Group), func(t corev1.Taint) bool {
+		return autoscaler.Key{Kind: autoscaler.Taint, Name: t.Key}.Tag() == tag
+	})
+}

@@ -1,0 +1,155 @@
+// Package suggest writes a first config from the labels and taints of a cluster's node groups.
+package suggest
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/nodewake/nodewake/internal/autoscaler"
+	"github.com/nodewake/nodewake/internal/cloud"
+	"github.com/nodewake/nodewake/internal/config"
+)
+
+const addonsTaint = "CriticalAddonsOnly"
+
+// pool is a suggested pool. With no match, pods choose it by label.
+type pool struct {
+	name        string
+	match       *config.Match
+	selector    map[string]string
+	tolerations []corev1.Toleration
+	groups      []*group
+}
+
+// role is a kind of group whose pods can be told by what they are.
+type role struct {
+	name  string
+	match config.Match
+	has   func(*group) bool
+}
+
+// roles are in the order of their pools: a pod that asks for a device needs it wherever it lives.
+var roles = []role{
+	deviceRole("gpu", autoscaler.NvidiaGPU),
+	deviceRole("amd-gpu", cloud.AMDGPU),
+	deviceRole("gaudi", cloud.Gaudi),
+	deviceRole("neuron", cloud.Neuron),
+	{"system", config.Match{Namespaces: config.Globs{"kube-system"}}, (*group).isSystem},
+}
+
+func deviceRole(name string, device corev1.ResourceName) role {
+	match := config.Match{Resources: config.Globs{config.Glob(cloud.DevicePrefix(device) + "*")}}
+	return role{name, match, func(g *group) bool { return g.Device() == device && !g.isWindows() }}
+}
+
+// suggestPools also returns the groups that need no pool, or cannot have one.
+func suggestPools(all []*group) (pools []pool, rest []*group) {
+	var special []*group
+	for _, r := range roles {
+		members := filter(all, r.has)
+		if len(members) == 0 {
+			continue
+		}
+		// A group with a taint that its fellows lack is set aside for someone, and stays so.
+		open := filter(members, func(g *group) bool { return !g.reserved(members) })
+		if len(open) == 0 {
+			open = members
+		}
+		p := pool{name: r.name, match: &r.match, groups: open, tolerations: tolerationsFor(open)}
+		p.selector = selectorFor(open, filter(all, func(g *group) bool { return !r.has(g) }))
+		pools = append(pools, p)
+		special = append(special, filter(members, func(g *group) bool { return !slices.Contains(open, g) || p.selector == nil && len(open) > 1 })...)
+	}
+	for _, g := range all {
+		switch {
+		case slices.ContainsFunc(roles, func(r role) bool { return r.has(g) }):
+		case len(g.taints) > 0, g.isWindows(), g.Device() != "":
+			special = append(special, g)
+		default:
+			rest = append(rest, g)
+		}
+	}
+	for _, set := range alike(special) {
+		pools = append(pools, chosenByLabel(set, all)...)
+	}
+	nameUniquely(pools)
+	return pools, rest
+}
+
+// chosenByLabel makes one pool of a set of groups, or one of each group if no label tells the set from the others.
+func chosenByLabel(set, all []*group) []pool {
+	selector := selectorFor(set, filter(all, func(g *group) bool { return !slices.Contains(set, g) }))
+	if selector == nil && len(set) > 1 {
+		var pools []pool
+		for _, g := range set {
+			pools = append(pools, chosenByLabel([]*group{g}, all)...)
+		}
+		return pools
+	}
+	name := set[0].Name
+	if keys := byPreference(selector); len(set) > 1 && len(keys) > 0 {
+		if name = selector[keys[0]]; name == "true" {
+			name = keys[0][strings.LastIndexByte(keys[0], '/')+1:]
+		}
+	}
+	return []pool{{name: name, selector: selector, tolerations: tolerationsFor(set), groups: set}}
+}
+
+// alike sorts groups into sets with the same taints, system and devices, and the same labels of purpose.
+func alike(groups []*group) [][]*group {
+	var sets [][]*group
+	at := map[string]int{}
+	for _, g := range groups {
+		kind := fmt.Sprint(g.taints, g.isWindows(), g.Device())
+		for _, key := range purposeKeys {
+			kind += " " + g.labels[key]
+		}
+		if _, known := at[kind]; !known {
+			at[kind], sets = len(sets), append(sets, nil)
+		}
+		sets[at[kind]] = append(sets[at[kind]], g)
+	}
+	return sets
+}
+
+func tolerationsFor(groups []*group) []corev1.Toleration {
+	var tolerations []corev1.Toleration
+	for _, g := range groups {
+		for _, taint := range g.taints {
+			t := corev1.Toleration{Key: taint.Key, Operator: corev1.TolerationOpEqual, Value: taint.Value, Effect: taint.Effect}
+			if taint.Value == "" || isRoleTaint(taint) {
+				t.Operator, t.Value = corev1.TolerationOpExists, ""
+			}
+			if !slices.Contains(tolerations, t) {
+				tolerations = append(tolerations, t)
+			}
+		}
+	}
+	return tolerations
+}
+
+var notInName = regexp.MustCompile(`[^A-Za-z0-9._-]+`)
+
+// nameUniquely makes each name a label value of its own, since pods choose a pool by label.
+func nameUniquely(pools []pool) {
+	const roomForNumber = 58
+	taken := map[string]bool{config.NoPool: true}
+	for i := range pools {
+		base := notInName.ReplaceAllString(pools[i].name, "-")
+		base = cmp.Or(strings.Trim(base[:min(len(base), roomForNumber)], "._-"), "pool")
+		name := base
+		for n := 2; taken[name]; n++ {
+			name = fmt.Sprintf("%s-%d", base, n)
+		}
+		pools[i].name, taken[name] = name, true
+	}
+}
+
+func filter(groups []*group, keep func(*group) bool) []*group {
+	return slices.DeleteFunc(slices.Clone(groups), func(g *group) bool { return !keep(g) })
+}
