@@ -84,11 +84,19 @@ type resourcesView struct {
 	Limits   quantities `json:"limits"`
 }
 
+// requirements leaves out limits that say nothing beyond the requests, as on nearly every pod.
 func (v *resourcesView) requirements() corev1.ResourceRequirements {
-	return corev1.ResourceRequirements{Requests: v.Requests.list(), Limits: v.Limits.list()}
+	r := corev1.ResourceRequirements{Requests: v.Requests.list()}
+	for name := range v.Limits {
+		if request := r.Requests[name]; request.Sign() <= 0 {
+			r.Limits = v.Limits.list()
+			break
+		}
+	}
+	return r
 }
 
-type quantities map[corev1.ResourceName]quantity
+type quantities map[corev1.ResourceName]*quantity
 
 // quantity is read within a bound on its cost.
 type quantity struct{ value resource.Quantity }
@@ -104,7 +112,9 @@ func (qs quantities) list() corev1.ResourceList {
 	}
 	list := make(corev1.ResourceList, len(qs))
 	for name, q := range qs {
-		list[name] = q.value
+		if q != nil {
+			list[name] = q.value
+		}
 	}
 	return list
 }

@@ -28,6 +28,7 @@ type Misfit struct {
 	// Key is the label, taint, claim or resource concerned. It is empty for affinity.
 	Key string
 
+	value string
 	pod   *Pod
 	node  *Node
 	taint *corev1.Taint
@@ -38,7 +39,7 @@ type Misfit struct {
 func (m Misfit) String() string {
 	switch m.Cause {
 	case Label:
-		return fmt.Sprintf("needs label %s=%s, %s", m.Key, m.pod.selector[m.Key], m.node.describeLabel(m.Key))
+		return fmt.Sprintf("needs label %s=%s, %s", m.Key, m.value, m.node.describeLabel(m.Key))
 	case Spread:
 		return fmt.Sprintf("must spread over label %s, which the node lacks", m.Key)
 	case Affinity:

@@ -6,6 +6,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	schedulinghelper "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
@@ -17,13 +18,23 @@ type Pod struct {
 	// Requests is what the pod takes from a node.
 	Requests corev1.ResourceList
 
-	selector    map[string]string
+	// These repeat maps as slices, which are several times quicker to range over.
+	needs    []need
+	selector []label
+
 	tolerations []corev1.Toleration
 	affinities  []affinity
 	spreadKeys  []string
 	// zonal is set when the answer can depend on the node's zone.
 	zonal bool
 }
+
+type need struct {
+	name     corev1.ResourceName
+	quantity resource.Quantity
+}
+
+type label struct{ key, value string }
 
 // affinity is required node affinity: the pod's own, or that of a volume.
 type affinity struct {
@@ -40,8 +51,17 @@ type Volume struct {
 
 // NewPod prepares a pod together with its bound volumes.
 func NewPod(pod *corev1.Pod, volumes ...Volume) *Pod {
-	p := &Pod{Requests: Requests(pod), selector: pod.Spec.NodeSelector, tolerations: pod.Spec.Tolerations}
-	for key := range p.selector {
+	p := &Pod{Requests: Requests(pod), tolerations: pod.Spec.Tolerations}
+	p.needs = make([]need, 0, len(p.Requests))
+	for name, quantity := range p.Requests {
+		p.needs = append(p.needs, need{name, quantity})
+		// Devices rule out the most nodes, so they are checked first.
+		if last := len(p.needs) - 1; IsExtended(name) {
+			p.needs[0], p.needs[last] = p.needs[last], p.needs[0]
+		}
+	}
+	for key, value := range pod.Spec.NodeSelector {
+		p.selector = append(p.selector, label{key, value})
 		p.zonal = p.zonal || IsZoneLabel(key)
 	}
 	p.require(RequiredAffinity(&pod.Spec), "")
@@ -107,7 +127,9 @@ func (p *Pod) require(terms *corev1.NodeSelector, claim string) {
 }
 
 // Fits reports whether the pod can run on the node.
-func (p *Pod) Fits(n *Node) bool { return p.Suits(n) && p.checkRoom(n, stop) }
+func (p *Pod) Fits(n *Node) bool {
+	return p.checkLabels(n, stop) && p.checkRoom(n, stop) && p.checkTaints(n, stop)
+}
 
 // Suits reports whether the pod may run on the node, leaving aside whether there is room.
 func (p *Pod) Suits(n *Node) bool { return p.checkLabels(n, stop) && p.checkTaints(n, stop) }
@@ -153,8 +175,8 @@ func (p *Pod) checkLabels(n *Node, report report) bool {
 }
 
 func (p *Pod) checkLabelsInOneZone(n *Node, report report) bool {
-	for key, want := range p.selector {
-		if have, ok := n.Labels[key]; (!ok || have != want) && !report(Misfit{Cause: Label, Key: key, pod: p, node: n}) {
+	for _, want := range p.selector {
+		if have, ok := n.Labels[want.key]; (!ok || have != want.value) && !report(Misfit{Cause: Label, Key: want.key, value: want.value, node: n}) {
 			return false
 		}
 	}
@@ -207,8 +229,8 @@ func (p *Pod) checkTaints(n *Node, report report) bool {
 }
 
 func (p *Pod) checkRoom(n *Node, report report) bool {
-	for name, want := range p.Requests {
-		if want.Cmp(n.Free(name)) > 0 && !report(Misfit{Cause: Resource, Key: string(name), pod: p, node: n}) {
+	for _, want := range p.needs {
+		if want.quantity.Cmp(n.Free(want.name)) > 0 && !report(Misfit{Cause: Resource, Key: string(want.name), pod: p, node: n}) {
 			return false
 		}
 	}

@@ -154,14 +154,9 @@ func TestGroupsWakeUnderARealAutoscaler(t *testing.T) {
 
 func startAutoscaler(t *testing.T, s site, binary string) *rig.Daemon {
 	t.Helper()
-	// The autoscaler takes most of its endpoints from this file, not from the environment.
-	var endpoints string
-	for i, service := range []string{"autoscaling", "ec2", "eks"} {
-		endpoints += fmt.Sprintf("[ServiceOverride \"%d\"]\nService = %s\nRegion = %s\nSigningRegion = %[3]s\nURL = %s\n", i, service, rig.Region, s.aws.URL)
-	}
 	address := rig.FreeAddress()
 	process := rig.Launch(t, rig.Command{Program: binary, AWS: s.aws, Args: []string{
-		"--cloud-provider=aws", "--cloud-config=" + rig.WriteFile(t, "cloud.ini", endpoints),
+		"--cloud-provider=aws", "--cloud-config=" + rig.WriteFile(t, "cloud.ini", s.aws.AutoscalerCloudConfig()),
 		"--kubeconfig=" + s.cluster.Kubeconfig, "--address=" + address, "--leader-elect=false",
 		"--node-group-auto-discovery=asg:tag=" + strings.Join(autoscaler.DiscoveryTags(s.aws.Cluster), ","),
 		"--scan-interval=1s", "--scale-down-enabled=false",
