@@ -114,6 +114,7 @@ func TestControlPlaneFaults(t *testing.T) {
 	i.awaitSync(t, "at-start", webhooks)
 	i.awaitRouting(t, "gpu")
 
+	var back time.Time
 	t.Run("the API server is away for a minute", func(t *testing.T) {
 		i.StopAPIServer()
 		time.Sleep(time.Minute)
@@ -122,7 +123,7 @@ func TestControlPlaneFaults(t *testing.T) {
 			require.NoError(t, err, "the kubelet would restart it")
 		}
 		require.NoError(t, i.StartAPIServer(t.Context()))
-		start := time.Now()
+		back = time.Now()
 
 		first, err := i.CreatePod(t.Context(), podFor("gpu"))
 		require.NoError(t, err)
@@ -133,11 +134,7 @@ func TestControlPlaneFaults(t *testing.T) {
 		_, err = i.Client.AdmissionregistrationV1().MutatingWebhookConfigurations().Update(t.Context(), emptied, metav1.UpdateOptions{})
 		require.NoError(t, err)
 		i.awaitTag(t, "after-outage")
-		report(t, "tags follow again after", start)
-		rig.Eventually(t, func(t *assert.CollectT) { assert.NotEmpty(t, i.registration(t).Webhooks) })
-		report(t, "an edit to the registration is repaired after", start)
-		i.awaitSync(t, "after-outage", webhooks)
-		report(t, "the inventory reaches the webhook after", start)
+		report(t, "tags follow again after", back)
 	})
 
 	t.Run("a second syncer takes over from a killed one", func(t *testing.T) {
@@ -153,6 +150,14 @@ func TestControlPlaneFaults(t *testing.T) {
 		i.awaitTag(t, "after-takeover")
 		report(t, "tags follow again after", start)
 		assert.Equal(t, 1.0, metric(t, standby, "nodewake_leader"))
+	})
+
+	// Watches back off during an outage, so this comes last and the takeover shares its wait.
+	t.Run("the webhook's watches resume", func(t *testing.T) {
+		rig.Eventually(t, func(t *assert.CollectT) { assert.NotEmpty(t, i.registration(t).Webhooks) })
+		report(t, "the emptied registration is repaired after", back)
+		i.awaitSync(t, "after-outage", webhooks)
+		report(t, "the new inventory is in use after", back)
 	})
 }
 

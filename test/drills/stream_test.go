@@ -79,11 +79,17 @@ func TestRoutineEventsLoseNoPod(t *testing.T) {
 		report(t, "new leaf served after", start)
 	})
 
+	t.Run("emptying the registration drops old CAs at once", func(t *testing.T) {
+		_, err := i.Kubectl(t.Context(), "patch", "mutatingwebhookconfiguration", release, "--type=merge", `--patch={"webhooks": []}`)
+		require.NoError(t, err)
+		rig.Eventually(t, func(t *assert.CollectT) { assert.Equal(t, string(i.secret(t).Data["ca.crt"]), string(i.bundle(t))) })
+		i.awaitRouting(t, "gpu")
+	})
+
 	// Replicas must outlive the subtest that starts them, so this one comes last.
 	drill("rolling restart", func(t *testing.T) {
 		generation := i.registration(t).Generation
 		for _, old := range replicas {
-			t.Logf("resident memory after all that: %.0f MiB", metric(t, old, "process_resident_memory_bytes")/(1<<20))
 			i.startWebhooks(t, 1)
 			// A Service learns of a pod's end a little after the pod does.
 			time.AfterFunc(time.Second, func() { i.service.remove(old.Daemon) })
