@@ -40,6 +40,8 @@ type Syncer struct {
 	// ConfigMaps is where the inventory is published. Without it, DaemonSets is not needed.
 	ConfigMaps corev1client.ConfigMapInterface
 	DaemonSets func(context.Context) ([]*appsv1.DaemonSet, error)
+	// Planned, if set, adds the sizes that are yet to be provisioned to the inventory. Its entries count even if it fails.
+	Planned func(context.Context, *config.Config, []*cloud.Group) ([]inventory.Entry, error)
 }
 
 // Result is the outcome of a pass.
@@ -90,7 +92,7 @@ func (s *Syncer) Pass(ctx context.Context) (*Result, error) {
 
 	if s.ConfigMaps != nil && !s.DryRun {
 		if err = unreadNodes; err == nil {
-			err = s.publish(ctx, planner, plans)
+			err = s.publish(ctx, planner, groups, plans)
 		}
 		if err != nil {
 			result.Unpublished = fmt.Errorf("cannot publish the inventory: %w", err)
@@ -131,13 +133,19 @@ func (s *Syncer) apply(ctx context.Context, result *Result) {
 	})
 }
 
-func (s *Syncer) publish(ctx context.Context, planner Planner, plans []*Plan) error {
+func (s *Syncer) publish(ctx context.Context, planner Planner, groups []*cloud.Group, plans []*Plan) error {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
 	daemonSets, err := s.DaemonSets(ctx)
 	if err != nil {
 		return err
 	}
-	entries := Entries(plans, nil, planner.Nodes, fit.DaemonPods(daemonSets))
+	var planned []inventory.Entry
+	if s.Planned != nil {
+		if planned, err = s.Planned(ctx, planner.Config, groups); err != nil {
+			s.Log.Warn("the inventory lacks the sizes of pools that cannot be provisioned", "error", err)
+		}
+	}
+	entries := Entries(plans, planned, planner.Nodes, fit.DaemonPods(daemonSets))
 	return inventory.Publish(ctx, s.ConfigMaps, inventory.Inventory{Time: planner.Now.UTC().Truncate(time.Second), Entries: entries})
 }

@@ -62,6 +62,7 @@ func newRootCommand(app *app) *cobra.Command {
 	root.AddCommand(
 		newWebhookCommand(app),
 		newSyncCommand(app),
+		newProvisionCommand(app),
 		newExplainCommand(app),
 		newIAMPolicyCommand(app),
 		newDoctorCommand(app),

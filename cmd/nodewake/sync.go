@@ -13,6 +13,7 @@ import (
 	"github.com/nodewake/nodewake/internal/config"
 	"github.com/nodewake/nodewake/internal/fit"
 	"github.com/nodewake/nodewake/internal/kube"
+	"github.com/nodewake/nodewake/internal/provision/ladder"
 	"github.com/nodewake/nodewake/tagsync"
 )
 
@@ -76,6 +77,7 @@ func (c *syncCommand) run(cmd *cobra.Command) error {
 	}
 	if c.namespace != "" {
 		syncer.ConfigMaps = c.client.CoreV1().ConfigMaps(c.namespace)
+		syncer.Planned = ladder.NewCatalog(reader.Clients).Planned
 	}
 	if !c.once && !c.dryRun && !c.remove && len(c.forget) == 0 {
 		return c.loop(ctx, syncer)

@@ -116,6 +116,19 @@ func Taint(t ekstypes.Taint) corev1.Taint {
 	return corev1.Taint{Key: aws.ToString(t.Key), Value: aws.ToString(t.Value), Effect: TaintEffects[t.Effect]}
 }
 
+// EKSTaints spells taints as EKS does.
+func EKSTaints(taints []corev1.Taint) []ekstypes.Taint {
+	var converted []ekstypes.Taint
+	for _, taint := range taints {
+		for spelt, effect := range TaintEffects {
+			if effect == taint.Effect {
+				converted = append(converted, ekstypes.Taint{Key: &taint.Key, Value: &taint.Value, Effect: spelt})
+			}
+		}
+	}
+	return converted
+}
+
 // AsAutoscalerSees returns the group as an autoscaler that may call EKS would know it, were these its tags.
 func (g *Group) AsAutoscalerSees(tags map[string]string) autoscaler.Group {
 	seen := autoscaler.Group{Tags: tags}

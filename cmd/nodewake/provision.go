@@ -1,0 +1,157 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/nodewake/nodewake/internal/cloud"
+	"github.com/nodewake/nodewake/internal/config"
+	"github.com/nodewake/nodewake/internal/kube"
+	"github.com/nodewake/nodewake/internal/provision"
+	"github.com/nodewake/nodewake/internal/provision/export"
+	"github.com/nodewake/nodewake/internal/provision/ladder"
+)
+
+// defaultQuota is EKS's for managed node groups in a cluster.
+const defaultQuota = 30
+
+type provisionCommand struct {
+	*app
+
+	once        bool
+	interval    time.Duration
+	output      *choice
+	provisioner provision.Provisioner
+}
+
+func newProvisionCommand(app *app) *cobra.Command {
+	c := &provisionCommand{app: app}
+	cmd := &cobra.Command{
+		Use:   "provision",
+		Short: "Create and retire each pool's node groups, by zone and size",
+		Example: `  # Show the plan, and the most vCPUs that it allows
+  nodewake provision --config nodewake.yaml --dry-run
+
+  # Let sizes follow the pods
+  nodewake provision --config nodewake.yaml --namespace nodewake
+
+  # Print every group as code, to manage them yourself
+  nodewake provision --config nodewake.yaml --dry-run -o terraform`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return c.run(cmd.Context(), cmd.OutOrStdout()) },
+	}
+	flags, p := cmd.Flags(), &c.provisioner
+	flags.BoolVar(&c.once, "once", false, "make one pass, print it and exit")
+	flags.BoolVar(&p.DryRun, "dry-run", false, "print what one pass would change, and write nothing")
+	flags.DurationVar(&c.interval, "interval", time.Minute, "time between passes")
+	flags.StringVarP(&p.Namespace, "namespace", "n", "", "hold a lease and keep state and events here; without it, sizes are added only for pods that fit none")
+	flags.BoolVar(&p.Prune, "prune", false, "delete the empty groups of pools that have left the config")
+	flags.IntVar(&p.Quota, "node-group-quota", defaultQuota, "how many managed node groups the cluster may have")
+	c.output = addOutputFlag(flags, "eksctl", "terraform")
+	app.aws.add(flags)
+	app.addKubeFlags(flags)
+	app.addDaemonFlags(flags)
+	return cmd
+}
+
+func (c *provisionCommand) exports() bool {
+	return c.output.value == "eksctl" || c.output.value == "terraform"
+}
+
+func (c *provisionCommand) check() error {
+	switch {
+	case c.configPath == "":
+		// The default config provisions nothing, so --prune would take every pool for gone.
+		return usagef("give --config: a pool is provisioned only if its config has a provision block")
+	case c.interval <= 0:
+		return usagef("--interval must be more than 0")
+	case c.provisioner.Quota < 1:
+		return usagef("--node-group-quota must be 1 or more")
+	case c.exports() && !c.provisioner.DryRun:
+		return usagef("-o %s needs --dry-run", c.output.value)
+	default:
+		return nil
+	}
+}
+
+func (c *provisionCommand) run(ctx context.Context, out io.Writer) error {
+	if err := c.check(); err != nil {
+		return err
+	}
+	reader, err := c.connectAWS(ctx)
+	if err != nil {
+		return err
+	}
+	if c.exports() {
+		return c.export(ctx, reader, out)
+	}
+	p := &c.provisioner
+	p.Reader, p.Catalog, p.Log, p.Paced = reader, ladder.NewCatalog(reader.Clients), c.log, p.Namespace != ""
+	client, err := c.connectKubeIfAny(p.Namespace != "")
+	if err != nil {
+		return err
+	}
+	if client == nil {
+		c.log.Warn("pools get only their smallest size, since pods cannot be read", "error", kube.ErrNoCluster)
+	} else {
+		p.Client = client
+	}
+	if !c.once && !p.DryRun {
+		return c.loop(ctx)
+	}
+
+	p.Config = func() *config.Config { return c.config }
+	if client != nil {
+		p.Sources = provision.NewSources(nil, client, p.Paced)
+	}
+	plan, err := p.Pass(ctx)
+	if plan == nil {
+		return err
+	}
+	if err = errors.Join(printReport(out, c.output, plan), err); err == nil && plan.Problems() > 0 {
+		return errReported
+	}
+	return err
+}
+
+func (c *provisionCommand) loop(ctx context.Context) error {
+	p := &c.provisioner
+	d, live := c.newDaemon(c.sameCluster)
+	p.Config = live.Current
+	if p.Client != nil {
+		p.Sources = provision.NewSources(d, p.Client, p.Paced)
+	}
+	loop := provision.NewLoop(p, c.interval, d.Metrics)
+	if p.Namespace == "" {
+		d.Keep(loop.Run)
+	} else {
+		lease := kube.Lease{Namespace: p.Namespace, Name: provision.Name}
+		d.Go(func(ctx context.Context) error { return lease.Lead(ctx, p.Client, d.Metrics, loop.Run) })
+	}
+	return d.Run(ctx, c.metricsListen)
+}
+
+// export prints all of the ladders or nothing: applying a part of them would delete the rest.
+func (c *provisionCommand) export(ctx context.Context, reader *cloud.Reader, out io.Writer) error {
+	groups, err := reader.Groups(ctx, false)
+	if err != nil {
+		return err
+	}
+	ladders := ladder.NewCatalog(reader.Clients).Ladders(ctx, c.config, groups, "")
+	if err := ladder.Refusals(ladders); err != nil {
+		return err
+	}
+	code := export.Terraform(ladders)
+	if c.output.value == "eksctl" {
+		if code, err = export.Eksctl(reader.Cluster, reader.Region, ladders); err != nil {
+			return err
+		}
+	}
+	_, err = fmt.Fprint(out, code)
+	return err
+}

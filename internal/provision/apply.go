@@ -1,0 +1,109 @@
+package provision
+
+import (
+	"context"
+	"errors"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
+	"github.com/aws/aws-sdk-go-v2/service/eks"
+	ekstypes "github.com/aws/aws-sdk-go-v2/service/eks/types"
+
+	"github.com/nodewake/nodewake/internal/cloud"
+)
+
+// errOvertaken means that the group has changed since it was read. The next pass decides afresh.
+var errOvertaken = errors.New("the group changed in the meantime")
+
+// apply makes the action's call.
+func (a *Action) apply(ctx context.Context, clients *cloud.Clients) error {
+	var err error
+	switch a.Verb {
+	case Create:
+		_, err = clients.EKS.CreateNodegroup(ctx, createInput(a.spec.Nodegroup))
+	case Delete:
+		err = a.delete(ctx, clients)
+	default:
+		err = a.update(ctx, clients)
+	}
+	if cloud.HasCode(err, "ResourceInUseException") || a.Verb != Create && cloud.IsGone(err) {
+		return errOvertaken
+	}
+	return cloud.Named(err)
+}
+
+// createInput names no version, for which EKS takes the cluster's.
+func createInput(ng *ekstypes.Nodegroup) *eks.CreateNodegroupInput {
+	input := &eks.CreateNodegroupInput{
+		ClusterName: ng.ClusterName, NodegroupName: ng.NodegroupName, NodeRole: ng.NodeRole, Subnets: ng.Subnets,
+		InstanceTypes: ng.InstanceTypes, CapacityType: ng.CapacityType, LaunchTemplate: ng.LaunchTemplate, DiskSize: ng.DiskSize,
+		Labels: ng.Labels, Taints: ng.Taints, Tags: ng.Tags, ScalingConfig: ng.ScalingConfig,
+	}
+	if ng.AmiType != ekstypes.AMITypesCustom {
+		input.AmiType = ng.AmiType
+	}
+	return input
+}
+
+// reread returns the group with its Auto Scaling group as it is at this moment.
+func (g *group) reread(ctx context.Context, clients *cloud.Clients) (*group, error) {
+	out, err := clients.AutoScaling.DescribeAutoScalingGroups(ctx, &autoscaling.DescribeAutoScalingGroupsInput{AutoScalingGroupNames: []string{g.ASGName()}})
+	if err != nil {
+		return nil, err
+	}
+	if len(out.AutoScalingGroups) == 0 {
+		return nil, errOvertaken
+	}
+	return &group{Group: &cloud.Group{ASG: &out.AutoScalingGroups[0]}}, nil
+}
+
+func (a *Action) delete(ctx context.Context, clients *cloud.Clients) error {
+	g := a.target
+	// The instances of a group that failed never became nodes.
+	if !g.failed() {
+		now, err := g.reread(ctx, clients)
+		if err != nil {
+			return err
+		}
+		if now.busy() {
+			return errOvertaken
+		}
+	}
+	_, err := clients.EKS.DeleteNodegroup(ctx, &eks.DeleteNodegroupInput{ClusterName: &g.Cluster, NodegroupName: &g.Name})
+	return err
+}
+
+func (a *Action) update(ctx context.Context, clients *cloud.Clients) error {
+	g, c := a.target, a.change
+	input := &eks.UpdateNodegroupConfigInput{ClusterName: &g.Cluster, NodegroupName: &g.Name}
+	if len(c.SetLabels)+len(c.RemoveLabels) > 0 {
+		input.Labels = &ekstypes.UpdateLabelsPayload{}
+		if len(c.SetLabels) > 0 {
+			input.Labels.AddOrUpdateLabels = c.SetLabels
+		}
+		if len(c.RemoveLabels) > 0 {
+			input.Labels.RemoveLabels = c.RemoveLabels
+		}
+	}
+	if len(c.SetTaints)+len(c.RemoveTaints) > 0 {
+		input.Taints = &ekstypes.UpdateTaintsPayload{AddOrUpdateTaints: cloud.EKSTaints(c.SetTaints), RemoveTaints: cloud.EKSTaints(c.RemoveTaints)}
+	}
+	if c.Bounds != nil {
+		now, err := g.reread(ctx, clients)
+		if err != nil {
+			return err
+		}
+		input.ScalingConfig = c.Bounds.scaling(now.desired())
+	}
+	_, err := clients.EKS.UpdateNodegroupConfig(ctx, input)
+	return err
+}
+
+// scaling names a desired size only to raise it to the minimum.
+func (b bounds) scaling(desired int32) *ekstypes.NodegroupScalingConfig {
+	scaling := &ekstypes.NodegroupScalingConfig{MinSize: &b.Min, MaxSize: aws.Int32(b.around(desired).Max)}
+	if desired < b.Min {
+		scaling.DesiredSize = &b.Min
+	}
+	return scaling
+}

@@ -1,0 +1,117 @@
+// Package export prints ladders as infrastructure code. The groups lack the provisioner's tags, so it never touches them.
+package export
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	ekstypes "github.com/aws/aws-sdk-go-v2/service/eks/types"
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/yaml"
+
+	"github.com/nodewake/nodewake/internal/cloud"
+	"github.com/nodewake/nodewake/internal/provision/ladder"
+)
+
+type clusterConfig struct {
+	APIVersion string `json:"apiVersion"`
+	Kind       string `json:"kind"`
+	Metadata   struct {
+		Name   string `json:"name"`
+		Region string `json:"region"`
+	} `json:"metadata"`
+	ManagedNodeGroups []managedNodeGroup `json:"managedNodeGroups"`
+}
+
+type managedNodeGroup struct {
+	Name              string            `json:"name"`
+	InstanceTypes     []string          `json:"instanceTypes"`
+	AMIFamily         string            `json:"amiFamily,omitempty"`
+	Spot              bool              `json:"spot,omitempty"`
+	Subnets           []string          `json:"subnets"`
+	PrivateNetworking bool              `json:"privateNetworking"`
+	MinSize           *int32            `json:"minSize"`
+	DesiredCapacity   *int32            `json:"desiredCapacity"`
+	MaxSize           *int32            `json:"maxSize"`
+	VolumeSize        *int32            `json:"volumeSize,omitempty"`
+	LaunchTemplate    *launchTemplate   `json:"launchTemplate,omitempty"`
+	Labels            map[string]string `json:"labels"`
+	Taints            []corev1.Taint    `json:"taints,omitempty"`
+	IAM               struct {
+		InstanceRoleARN string `json:"instanceRoleARN"`
+	} `json:"iam"`
+}
+
+type launchTemplate struct {
+	ID      *string `json:"id"`
+	Version *string `json:"version"`
+}
+
+// Eksctl returns a ClusterConfig with every group of the ladders.
+func Eksctl(cluster, region string, ladders []*ladder.Ladder) (string, error) {
+	doc := clusterConfig{APIVersion: "eksctl.io/v1alpha5", Kind: "ClusterConfig", ManagedNodeGroups: []managedNodeGroup{}}
+	doc.Metadata.Name, doc.Metadata.Region = cluster, region
+	for _, spec := range specs(ladders) {
+		ng := spec.Nodegroup
+		family, err := amiFamily(ng.AmiType)
+		if err != nil {
+			return "", fmt.Errorf("node group %q: %w", spec.Name, err)
+		}
+		group := managedNodeGroup{
+			Name: spec.Name, InstanceTypes: ng.InstanceTypes, AMIFamily: family, Spot: ng.CapacityType == ekstypes.CapacityTypesSpot,
+			Subnets: ng.Subnets, PrivateNetworking: !slices.ContainsFunc(spec.Subnets, func(s ladder.Subnet) bool { return s.Public }),
+			MinSize: ng.ScalingConfig.MinSize, DesiredCapacity: ng.ScalingConfig.DesiredSize, MaxSize: ng.ScalingConfig.MaxSize,
+			VolumeSize: ng.DiskSize, Labels: ng.Labels,
+		}
+		group.IAM.InstanceRoleARN = aws.ToString(ng.NodeRole)
+		if ng.LaunchTemplate != nil {
+			group.LaunchTemplate = &launchTemplate{ID: ng.LaunchTemplate.Id, Version: ng.LaunchTemplate.Version}
+		}
+		for _, taint := range ng.Taints {
+			group.Taints = append(group.Taints, cloud.Taint(taint))
+		}
+		doc.ManagedNodeGroups = append(doc.ManagedNodeGroups, group)
+	}
+	text, err := yaml.Marshal(doc)
+	return header(ladders) + string(text), err
+}
+
+// amiFamily returns eksctl's name for an AMI type. It picks the architecture and the drivers by the instance type.
+func amiFamily(ami ekstypes.AMITypes) (string, error) {
+	switch parts := strings.Split(string(ami), "_"); {
+	case ami == ekstypes.AMITypesCustom:
+		return "", nil
+	case parts[0] == "AL2":
+		return "AmazonLinux2", nil
+	case parts[0] == "AL2023":
+		return "AmazonLinux2023", nil
+	case parts[0] == "BOTTLEROCKET" && !slices.Contains(parts, "FIPS"):
+		return "Bottlerocket", nil
+	case strings.HasPrefix(string(ami), "WINDOWS_CORE_"):
+		return "WindowsServer" + parts[2] + "CoreContainer", nil
+	case strings.HasPrefix(string(ami), "WINDOWS_FULL_"):
+		return "WindowsServer" + parts[2] + "FullContainer", nil
+	default:
+		return "", fmt.Errorf("no amiFamily of eksctl is known for %s: use -o terraform", ami)
+	}
+}
+
+func specs(ladders []*ladder.Ladder) (all []*ladder.Spec) {
+	for _, l := range ladders {
+		for _, size := range l.Sizes {
+			all = append(all, size.Groups...)
+		}
+	}
+	return all
+}
+
+// header is a comment in both languages.
+func header(ladders []*ladder.Ladder) string {
+	var vCPUs int64
+	for _, l := range ladders {
+		vCPUs += l.MaxVCPUs()
+	}
+	return fmt.Sprintf("# Printed by nodewake provision. Node groups: %d. Most vCPUs: %d.\n", len(specs(ladders)), vCPUs)
+}

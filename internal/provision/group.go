@@ -1,0 +1,128 @@
+package provision
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	ekstypes "github.com/aws/aws-sdk-go-v2/service/eks/types"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/util/version"
+
+	"github.com/nodewake/nodewake/internal/cloud"
+	"github.com/nodewake/nodewake/internal/fit"
+	"github.com/nodewake/nodewake/internal/nodemodel"
+	"github.com/nodewake/nodewake/internal/provision/ladder"
+	"github.com/nodewake/nodewake/tagsync"
+)
+
+// Why a group is closed, as its closing taint says.
+const (
+	closedIdle     = "idle"
+	closedOutdated = "outdated"
+	closedUnwanted = "unwanted"
+)
+
+// group is a node group that exists, the provisioner's or not.
+type group struct {
+	*cloud.Group
+
+	// pool is empty unless the provisioner created the group.
+	pool string
+	// closing is empty unless the group has the closing taint.
+	closing string
+	// node is nil while the group can get no nodes.
+	node *fit.Node
+	// learned is what real nodes have shown of CPU, memory, pods and disk.
+	learned corev1.ResourceList
+	live    []*corev1.Node
+}
+
+func newGroup(tags *tagsync.Plan, facts *Facts) *group {
+	g := &group{Group: tags.Group, closing: ladder.Closing(tags.Group), live: facts.Nodes.Of(tags.Group)}
+	if pool, ours := ladder.Owner(g.Group); ours {
+		g.pool = pool
+	}
+	if tags.Model == nil || g.unread() != nil || g.Closed() != "" {
+		return g
+	}
+	g.node = new(tags.Model.Node().WithDaemons(facts.Daemons))
+	for key, value := range tags.Model.Learned {
+		if quantity, err := resource.ParseQuantity(value); err == nil && nodemodel.DependsOnLaunch(key) {
+			g.learned = fit.Add(g.learned, corev1.ResourceList{corev1.ResourceName(key.Name): quantity})
+		}
+	}
+	return g
+}
+
+func (g *group) unread() error { return cmp.Or(g.Err, g.Partial) }
+
+func (g *group) is(statuses ...ekstypes.NodegroupStatus) bool {
+	return g.Nodegroup != nil && slices.Contains(statuses, g.Nodegroup.Status)
+}
+
+// failed reports whether EKS gave up creating the group.
+func (g *group) failed() bool { return g.is(ekstypes.NodegroupStatusCreateFailed) }
+
+// settled reports whether EKS would take a change to the group now.
+func (g *group) settled() bool {
+	return g.ASG != nil && !g.Deleting() && g.is(ekstypes.NodegroupStatusActive, ekstypes.NodegroupStatusDegraded)
+}
+
+func (g *group) desired() int32 {
+	if g.ASG == nil {
+		return 0
+	}
+	return aws.ToInt32(g.ASG.DesiredCapacity)
+}
+
+// busy reports whether the group has a node, or has been asked for one.
+func (g *group) busy() bool {
+	return g.ASG != nil && !g.Deleting() && (g.desired() > 0 || len(g.ASG.Instances) > 0)
+}
+
+func (g *group) issues() string {
+	var issues []string
+	if health := g.Nodegroup.Health; health != nil {
+		for _, issue := range health.Issues {
+			issues = append(issues, fmt.Sprintf("%s: %s", issue.Code, aws.ToString(issue.Message)))
+		}
+	}
+	return cmp.Or(strings.Join(issues, "; "), "EKS gives no cause")
+}
+
+// outdated names a setting that differs from the spec's, and that only a new group can have without draining nodes.
+func (g *group) outdated(spec *ladder.Spec) string {
+	have, want := g.Nodegroup, spec.Nodegroup
+	runs, err := version.ParseGeneric(aws.ToString(have.Version))
+	if cluster, unknown := version.ParseGeneric(aws.ToString(want.Version)); err == nil && unknown == nil && !g.CustomAMI() && runs.LessThan(cluster) {
+		return fmt.Sprintf("its Kubernetes version is %s, not %s", runs, cluster)
+	}
+	for _, setting := range []struct {
+		name string
+		of   func(*ekstypes.Nodegroup) string
+	}{
+		{"launch template", launchTemplate},
+		{"AMI type", func(ng *ekstypes.Nodegroup) string { return string(ng.AmiType) }},
+		{"capacity type", func(ng *ekstypes.Nodegroup) string { return string(ng.CapacityType) }},
+		{"role", func(ng *ekstypes.Nodegroup) string { return aws.ToString(ng.NodeRole) }},
+		{"disk size", func(ng *ekstypes.Nodegroup) string { return fmt.Sprint(aws.ToInt32(ng.DiskSize), " GiB") }},
+		{"list of subnets", func(ng *ekstypes.Nodegroup) string { return fmt.Sprint(slices.Sorted(slices.Values(ng.Subnets))) }},
+	} {
+		// EKS fills in a disk size that the spec leaves open.
+		if setting.of(have) != setting.of(want) && (setting.name != "disk size" || want.DiskSize != nil) {
+			return fmt.Sprintf("its %s is %s, not %s", setting.name, setting.of(have), setting.of(want))
+		}
+	}
+	return ""
+}
+
+func launchTemplate(ng *ekstypes.Nodegroup) string {
+	if ng.LaunchTemplate == nil {
+		return "none"
+	}
+	return aws.ToString(ng.LaunchTemplate.Id) + " version " + aws.ToString(ng.LaunchTemplate.Version)
+}

@@ -1,0 +1,151 @@
+package ladder
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
+
+	"github.com/nodewake/nodewake/internal/cloud"
+	"github.com/nodewake/nodewake/internal/config"
+	"github.com/nodewake/nodewake/internal/fit"
+)
+
+const (
+	// catalogLifetime is how long it takes to notice that a zone has begun to offer a type.
+	catalogLifetime = 6 * time.Hour
+	// maxFilterValues is the most that EC2 takes in one call.
+	maxFilterValues = 200
+)
+
+// Offer is an instance type and the zones that have it.
+type Offer struct {
+	*cloud.InstanceType
+
+	Zones []string
+}
+
+// Subnet is a subnet that nodes may start in.
+type Subnet struct {
+	ID     string
+	Zone   fit.Zone
+	Public bool
+}
+
+// Catalog builds ladders from what EC2 offers, and remembers EC2's answers. It is not for concurrent use.
+type Catalog struct {
+	clients *cloud.Clients
+	offers  answers[[]Offer]
+	subnets answers[[]Subnet]
+}
+
+// NewCatalog returns a catalog that has read nothing yet.
+func NewCatalog(clients *cloud.Clients) *Catalog {
+	return &Catalog{clients: clients, offers: answers[[]Offer]{}, subnets: answers[[]Subnet]{}}
+}
+
+// Ladders returns one ladder for each pool that provisions. One that cannot be built has its Err set.
+// New groups get the Kubernetes version given or, if that is empty, are taken to get that of the group they copy.
+func (c *Catalog) Ladders(ctx context.Context, cfg *config.Config, groups []*cloud.Group, version string) []*Ladder {
+	var ladders []*Ladder
+	for i := range cfg.Pools {
+		if pool := &cfg.Pools[i]; pool.Provision != nil {
+			l, err := c.ladder(ctx, pool, groups, version)
+			if err != nil {
+				l = &Ladder{Pool: pool, Err: err}
+			}
+			ladders = append(ladders, l)
+		}
+	}
+	return ladders
+}
+
+func (c *Catalog) ladder(ctx context.Context, pool *config.Pool, groups []*cloud.Group, version string) (*Ladder, error) {
+	from, err := source(pool.Provision.From, groups)
+	if err != nil {
+		return nil, err
+	}
+	subnets, err := c.subnets.get(ctx, from.Nodegroup.Subnets, c.readSubnets)
+	if err != nil {
+		return nil, err
+	}
+	offers, err := c.offers.get(ctx, typePatterns(pool.Provision, from.Type()), c.readOffers)
+	if err != nil {
+		return nil, err
+	}
+	return Build(pool, from, version, subnets, offers)
+}
+
+func (c *Catalog) readSubnets(ctx context.Context, ids []string) ([]Subnet, error) {
+	out, err := c.clients.EC2.DescribeSubnets(ctx, &ec2.DescribeSubnetsInput{SubnetIds: ids})
+	if err != nil {
+		return nil, cloud.Named(err)
+	}
+	subnets := make([]Subnet, len(out.Subnets))
+	for i, s := range out.Subnets {
+		zone := fit.Zone{Name: aws.ToString(s.AvailabilityZone), ID: aws.ToString(s.AvailabilityZoneId)}
+		subnets[i] = Subnet{ID: aws.ToString(s.SubnetId), Zone: zone, Public: aws.ToBool(s.MapPublicIpOnLaunch)}
+	}
+	return subnets, nil
+}
+
+func (c *Catalog) readOffers(ctx context.Context, patterns []string) ([]Offer, error) {
+	byType := func(values []string) []ec2types.Filter {
+		return []ec2types.Filter{{Name: aws.String("instance-type"), Values: values}}
+	}
+	types, err := c.clients.InstanceTypes(ctx, &ec2.DescribeInstanceTypesInput{Filters: byType(patterns)})
+	if err != nil {
+		return nil, err
+	}
+	zones := map[string][]string{}
+	for _, t := range types {
+		zones[t.Name] = nil
+	}
+	for names := range slices.Chunk(slices.Sorted(maps.Keys(zones)), maxFilterValues) {
+		input := &ec2.DescribeInstanceTypeOfferingsInput{LocationType: ec2types.LocationTypeAvailabilityZone, Filters: byType(names)}
+		for pages := ec2.NewDescribeInstanceTypeOfferingsPaginator(c.clients.EC2, input); pages.HasMorePages(); {
+			page, err := pages.NextPage(ctx)
+			if err != nil {
+				return nil, cloud.Named(err)
+			}
+			for _, offering := range page.InstanceTypeOfferings {
+				name := string(offering.InstanceType)
+				zones[name] = append(zones[name], aws.ToString(offering.Location))
+			}
+		}
+	}
+	offers := make([]Offer, len(types))
+	for i, t := range types {
+		offers[i] = Offer{InstanceType: t, Zones: zones[t.Name]}
+	}
+	return offers, nil
+}
+
+// answers remembers what was read for each list of names.
+type answers[V any] map[string]answer[V]
+
+type answer[V any] struct {
+	value V
+	read  time.Time
+}
+
+// get prefers an old answer to a failure.
+func (a answers[V]) get(ctx context.Context, names []string, read func(context.Context, []string) (V, error)) (V, error) {
+	key := strings.Join(slices.Sorted(slices.Values(names)), " ")
+	known, ok := a[key]
+	if ok && time.Since(known.read) < catalogLifetime {
+		return known.value, nil
+	}
+	value, err := read(ctx, names)
+	if err == nil {
+		a[key] = answer[V]{value: value, read: time.Now()}
+	} else if ok {
+		return known.value, nil
+	}
+	return value, err
+}

@@ -1,0 +1,156 @@
+package ladder
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"math"
+	"regexp"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/nodewake/nodewake/internal/cloud"
+	"github.com/nodewake/nodewake/internal/config"
+)
+
+// A family's name is a series, a generation and options: m, 6 and id in m6id.
+var familyParts = regexp.MustCompile(`^[a-z]+([0-9]+)(.*)$`)
+
+var (
+	generalSeries     = []string{"c", "m", "r"}
+	acceleratedSeries = []string{"g", "gr", "p", "inf", "trn", "dl"}
+)
+
+func familyOf(t *cloud.InstanceType) string {
+	family, _, _ := strings.Cut(t.Name, ".")
+	return family
+}
+
+// typePatterns returns globs of the instance types that a pool may choose from.
+func typePatterns(p *config.Provision, from *cloud.InstanceType) []string {
+	family := cmp.Or(p.InstanceFamily, familyOf(from))
+	patterns := []string{family + ".*"}
+	parts := familyParts.FindStringSubmatch(family)
+	if p.InstanceFamily != "" || parts == nil {
+		return patterns
+	}
+	series, rest := generalSeries, parts[1]+parts[2]+".*"
+	if len(accelerators(p.Resources)) > 0 {
+		series, rest = acceleratedSeries, parts[1]+"*"
+	}
+	for _, s := range series {
+		if pattern := s + rest; pattern != patterns[0] {
+			patterns = append(patterns, pattern)
+		}
+	}
+	return patterns
+}
+
+// accelerators lists the devices that the range asks for, or allows some of.
+func accelerators(r config.SizeRange) []corev1.ResourceName {
+	var names []corev1.ResourceName
+	for _, bounds := range []config.Quantities{r.Requests, r.Limits} {
+		for name, quantity := range bounds {
+			if name != corev1.ResourceCPU && name != corev1.ResourceMemory && quantity.Sign() > 0 {
+				names = append(names, name)
+			}
+		}
+	}
+	return names
+}
+
+func within(r config.SizeRange, t *cloud.InstanceType) bool {
+	has := func(name corev1.ResourceName) resource.Quantity {
+		amount := t.Accelerators[name]
+		switch name {
+		case corev1.ResourceCPU:
+			amount = t.VCPUs
+		case corev1.ResourceMemory:
+			amount = t.MemoryMiB << 20
+		}
+		return *resource.NewQuantity(amount, resource.DecimalSI)
+	}
+	for name, least := range r.Requests {
+		if least.Cmp(has(name)) > 0 {
+			return false
+		}
+	}
+	for name, most := range r.Limits {
+		if most.Cmp(has(name)) < 0 {
+			return false
+		}
+	}
+	return !slices.ContainsFunc(accelerators(r), func(name corev1.ResourceName) bool { return t.Accelerators[name] == 0 })
+}
+
+// Devices counts an instance type's accelerators.
+func Devices(t *cloud.InstanceType) int64 { return t.WholeGPUs + t.Accelerators[cloud.Neuron] }
+
+// bySize puts accelerators first, since they decide the price.
+func bySize(a, b Offer) int {
+	return cmp.Or(cmp.Compare(Devices(a.InstanceType), Devices(b.InstanceType)),
+		cmp.Compare(a.VCPUs, b.VCPUs), cmp.Compare(a.MemoryMiB, b.MemoryMiB), cmp.Compare(a.Name, b.Name))
+}
+
+// chooseSizes returns the pool's instance types from the smallest, all of one family.
+func chooseSizes(p *config.Provision, from *cloud.InstanceType, subnets []Subnet, offers []Offer) ([]Offer, error) {
+	families := map[string][]Offer{}
+	var inRange bool
+	for _, offer := range slices.SortedFunc(slices.Values(offers), bySize) {
+		family := familyOf(offer.InstanceType)
+		named := family == cmp.Or(p.InstanceFamily, familyOf(from))
+		// Some families share a generation's number and nothing else, as c3 does with t3.
+		related := p.InstanceFamily == "" && offer.Architecture == from.Architecture && offer.Nitro == from.Nitro
+		if offer.BareMetal || !named && !related || !within(p.Resources, offer.InstanceType) {
+			continue
+		}
+		if inRange = true; len(offer.in(subnets)) > 0 {
+			families[family] = append(families[family], offer)
+		}
+	}
+	switch {
+	case len(families) > 0:
+		return nearest(families, p.Resources, from), nil
+	case inRange:
+		return nil, fmt.Errorf("no zone of from's subnets offers a size of %s within resources", cmp.Or(p.InstanceFamily, "from's generation"))
+	case p.InstanceFamily == "":
+		return nil, fmt.Errorf("no instance type of the generation of %s is within resources: set instanceFamily", from.Name)
+	case len(offers) == 0:
+		return nil, fmt.Errorf("instanceFamily: EC2 has no family %q in this region", p.InstanceFamily)
+	default:
+		return nil, fmt.Errorf("no size of %s, bare metal aside, is within resources.requests and resources.limits", p.InstanceFamily)
+	}
+}
+
+// in returns the subnets whose zones offer the type.
+func (o Offer) in(subnets []Subnet) []Subnet {
+	return slices.DeleteFunc(slices.Clone(subnets), func(s Subnet) bool { return !slices.Contains(o.Zones, s.Zone.Name) })
+}
+
+// nearest picks the family by memory per vCPU. A tie goes to from's own, then to whole devices, then to the smaller.
+func nearest(families map[string][]Offer, r config.SizeRange, from *cloud.InstanceType) []Offer {
+	ratio := func(t *cloud.InstanceType) float64 { return float64(t.MemoryMiB<<20) / float64(t.VCPUs) }
+	wanted, stated := ratio(from), false
+	for _, bounds := range []config.Quantities{r.Limits, r.Requests} {
+		if cpu, memory := bounds[corev1.ResourceCPU], bounds[corev1.ResourceMemory]; cpu.Sign() > 0 && memory.Sign() > 0 {
+			wanted, stated = memory.AsApproximateFloat64()/cpu.AsApproximateFloat64(), true
+		}
+	}
+	if own := families[familyOf(from)]; own != nil && !stated {
+		return own
+	}
+	rank := func(sizes []Offer) []float64 {
+		t := sizes[0].InstanceType
+		other := 1.0
+		if familyOf(t) == familyOf(from) {
+			other = 0
+		}
+		return []float64{math.Abs(math.Log2(ratio(t) / wanted)), other, -float64(min(Devices(t), 1))}
+	}
+	return slices.MinFunc(slices.Collect(maps.Values(families)), func(a, b []Offer) int {
+		return cmp.Or(slices.Compare(rank(a), rank(b)), bySize(a[0], b[0]))
+	})
+}

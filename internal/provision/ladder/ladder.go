@@ -1,0 +1,150 @@
+// Package ladder works out every node group that a provisioned pool may have: its sizes, each in its zones.
+package ladder
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	ekstypes "github.com/aws/aws-sdk-go-v2/service/eks/types"
+
+	"github.com/nodewake/nodewake/internal/cloud"
+	"github.com/nodewake/nodewake/internal/config"
+	"github.com/nodewake/nodewake/internal/fit"
+	"github.com/nodewake/nodewake/internal/nodemodel"
+)
+
+// Ladder is a pool's sizes, from the smallest.
+type Ladder struct {
+	Pool *config.Pool
+	// Err says why the pool cannot be provisioned. The fields below are then empty.
+	Err error
+
+	From   *cloud.Group
+	Family string
+	Sizes  []*Size
+}
+
+// Size is one instance type of a pool.
+type Size struct {
+	*cloud.InstanceType
+
+	Groups []*Spec
+}
+
+// Spec is a node group as the provisioner would create it.
+type Spec struct {
+	// Group is what AWS would say of it, less the Auto Scaling group.
+	*cloud.Group
+
+	Subnets []Subnet
+}
+
+// Node returns the most that a node of the group could offer.
+func (s *Spec) Node() fit.Node { return nodemodel.New(s.Group).Node() }
+
+// MaxVCPUs is what the pool has with every group of every size at its maximum.
+func (l *Ladder) MaxVCPUs() (total int64) {
+	for _, size := range l.Sizes {
+		total += size.VCPUs * int64(len(size.Groups)) * int64(l.Pool.Provision.MaxNodesPerGroup)
+	}
+	return total
+}
+
+// Refusals joins the errors of the pools that cannot be provisioned.
+func Refusals(ladders []*Ladder) error {
+	var errs []error
+	for _, l := range ladders {
+		if l.Err != nil {
+			errs = append(errs, fmt.Errorf("pool %q: %w", l.Pool.Name, l.Err))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// Build works out the ladder of a pool that copies from. The version may be empty for from's own.
+func Build(pool *config.Pool, from *cloud.Group, version string, subnets []Subnet, offers []Offer) (*Ladder, error) {
+	subnets = slices.SortedFunc(slices.Values(subnets), func(a, b Subnet) int {
+		return cmp.Or(cmp.Compare(a.Zone.Name, b.Zone.Name), cmp.Compare(a.ID, b.ID))
+	})
+	offers, err := chooseSizes(pool.Provision, from.Type(), subnets, offers)
+	if err != nil {
+		return nil, err
+	}
+	l := &Ladder{Pool: pool, From: from, Family: familyOf(offers[0].InstanceType)}
+	for _, offer := range offers {
+		size, err := l.newSize(offer, offer.in(subnets), cmp.Or(version, aws.ToString(from.Nodegroup.Version)))
+		if err != nil {
+			return nil, err
+		}
+		l.Sizes = append(l.Sizes, size)
+	}
+	if err := contradicted(pool.NodeSelector, l.Sizes[0].Groups[0].Node().Labels); err != nil {
+		return nil, err
+	}
+	return l, l.spreadMinimum()
+}
+
+func (l *Ladder) newSize(offer Offer, subnets []Subnet, version string) (*Size, error) {
+	ami, err := amiType(l.From, offer.InstanceType)
+	if err != nil {
+		return nil, err
+	}
+	size := &Size{InstanceType: offer.InstanceType}
+	var spec *Spec
+	for _, subnet := range subnets {
+		var zone string
+		if l.Pool.Provision.IsPerZone() {
+			zone = subnet.Zone.Name
+		}
+		if name := Name(l.Pool.Name, offer.Name, zone); spec == nil || spec.Name != name {
+			spec = l.newSpec(name, offer.InstanceType, ami, version)
+			size.Groups = append(size.Groups, spec)
+		}
+		spec.Subnets, spec.Nodegroup.Subnets = append(spec.Subnets, subnet), append(spec.Nodegroup.Subnets, subnet.ID)
+		if !slices.Contains(spec.Zones, subnet.Zone) {
+			spec.Zones = append(spec.Zones, subnet.Zone)
+		}
+	}
+	return size, nil
+}
+
+func (l *Ladder) newSpec(name string, t *cloud.InstanceType, ami ekstypes.AMITypes, version string) *Spec {
+	from := l.From
+	ng := &ekstypes.Nodegroup{
+		ClusterName: &from.Cluster, NodegroupName: &name, Version: &version,
+		NodeRole: from.Nodegroup.NodeRole, CapacityType: cmp.Or(from.Nodegroup.CapacityType, ekstypes.CapacityTypesOnDemand),
+		InstanceTypes: []string{t.Name}, AmiType: ami,
+		Labels: Labels(l.Pool, t), Taints: cloud.EKSTaints(l.Pool.GroupTaints()), Tags: Tags(from.Cluster, l.Pool.Name),
+		ScalingConfig: &ekstypes.NodegroupScalingConfig{MinSize: aws.Int32(0), DesiredSize: aws.Int32(0), MaxSize: &l.Pool.Provision.MaxNodesPerGroup},
+	}
+	if own := from.OwnLaunch; own != nil {
+		ng.LaunchTemplate = &ekstypes.LaunchTemplateSpecification{Id: &own.ID, Version: aws.String(strconv.FormatInt(own.Version, 10))}
+	} else {
+		ng.DiskSize = from.Nodegroup.DiskSize
+	}
+	return &Spec{Group: &cloud.Group{
+		Name: name, Cluster: from.Cluster, Region: from.Region, Nodegroup: ng,
+		Types: []*cloud.InstanceType{t}, Launch: from.Launch, OwnLaunch: from.OwnLaunch, Image: from.Image,
+	}}
+}
+
+// spreadMinimum deals the pool's minNodes out to the zones of its smallest size.
+func (l *Ladder) spreadMinimum() error {
+	p, smallest := l.Pool.Provision, l.Sizes[0]
+	groups := int32(len(smallest.Groups))
+	if room := int64(groups) * int64(p.MaxNodesPerGroup); int64(p.MinNodes) > room {
+		return fmt.Errorf("minNodes is %d, but the groups of %s hold %d: raise maxNodesPerGroup", p.MinNodes, smallest.Name, room)
+	}
+	for i, spec := range smallest.Groups {
+		share := p.MinNodes / groups
+		if int32(i) < p.MinNodes%groups {
+			share++
+		}
+		spec.Nodegroup.ScalingConfig.MinSize, spec.Nodegroup.ScalingConfig.DesiredSize = &share, &share
+	}
+	return nil
+}

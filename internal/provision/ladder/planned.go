@@ -1,0 +1,45 @@
+package ladder
+
+import (
+	"context"
+
+	"github.com/nodewake/nodewake/internal/autoscaler"
+	"github.com/nodewake/nodewake/internal/cloud"
+	"github.com/nodewake/nodewake/internal/config"
+	"github.com/nodewake/nodewake/internal/inventory"
+	"github.com/nodewake/nodewake/internal/nodemodel"
+)
+
+// Planned returns an inventory entry for each size that the provisioner could yet create or reopen, in some zone.
+// The error names the pools that cannot be provisioned; the entries of the others are good all the same.
+func (c *Catalog) Planned(ctx context.Context, cfg *config.Config, groups []*cloud.Group) ([]inventory.Entry, error) {
+	taken := map[string]bool{}
+	for _, g := range groups {
+		_, ours := Owner(g)
+		taken[g.Name] = !ours || g.Closed() == "" && Closing(g) == ""
+	}
+	var entries []inventory.Entry
+	ladders := c.Ladders(ctx, cfg, groups, "")
+	for _, l := range ladders {
+		for _, size := range l.Sizes {
+			if entry, ok := size.planned(l.Pool.Name, taken); ok {
+				entries = append(entries, entry)
+			}
+		}
+	}
+	return entries, Refusals(ladders)
+}
+
+// planned folds the groups whose names are free into one entry.
+func (s *Size) planned(pool string, taken map[string]bool) (inventory.Entry, bool) {
+	folded := *s.Groups[0].Group
+	folded.Zones = nil
+	for _, spec := range s.Groups {
+		if !taken[spec.Name] {
+			folded.Zones = append(folded.Zones, spec.Zones...)
+		}
+	}
+	node := nodemodel.New(&folded).Node()
+	delete(node.Labels, autoscaler.LabelNodegroup)
+	return inventory.Entry{Name: pool + "/" + s.Name, Kind: inventory.Planned, Node: node}, len(folded.Zones) > 0
+}

@@ -1,0 +1,137 @@
+package provision
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/utils/ptr"
+
+	"github.com/nodewake/nodewake/internal/config"
+	"github.com/nodewake/nodewake/internal/fit"
+	"github.com/nodewake/nodewake/internal/kube"
+	"github.com/nodewake/nodewake/internal/routing"
+)
+
+// expendableBelow is the autoscaler's default for the priority under which a pod gets no node.
+const expendableBelow = -10
+
+// claimTrouble matches what the scheduler says of claims before it looks at any node.
+var claimTrouble = regexp.MustCompile(`(?i)persistentvolumeclaim|resourceclaim`)
+
+// waitingPod is a pod of a pool that the scheduler has found no node for.
+type waitingPod struct {
+	*fit.Pod
+
+	object *corev1.Pod
+	since  time.Time
+	// verdict is the scheduler's.
+	verdict string
+	// obstacle is what no new node would remove.
+	obstacle string
+}
+
+func (w *waitingPod) name() string { return w.object.Namespace + "/" + w.object.Name }
+
+// sortPods files the running pods under their nodes, and returns the waiting ones by pool, oldest first.
+func (p *planner) sortPods() map[string][]*waitingPod {
+	waiting := map[string][]*waitingPod{}
+	for _, pod := range p.Pods {
+		if node := pod.Spec.NodeName; node != "" {
+			p.onNode[node] = append(p.onNode[node], pod)
+			continue
+		}
+		at := slices.IndexFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+			return c.Type == corev1.PodScheduled && c.Reason == corev1.PodReasonUnschedulable
+		})
+		if at < 0 || !kube.AwaitsNode(pod) {
+			continue
+		}
+		if pool := p.poolOf(pod); pool != nil {
+			condition := &pod.Status.Conditions[at]
+			w := &waitingPod{Pod: p.Cluster.Prepare(pod), object: pod, since: condition.LastTransitionTime.Time, verdict: condition.Message}
+			w.obstacle = p.obstacle(w)
+			waiting[pool.Name] = append(waiting[pool.Name], w)
+		}
+	}
+	for _, pods := range waiting {
+		slices.SortFunc(pods, func(a, b *waitingPod) int {
+			return cmp.Or(a.since.Compare(b.since), cmp.Compare(a.object.Namespace, b.object.Namespace), cmp.Compare(a.object.Name, b.object.Name))
+		})
+	}
+	return waiting
+}
+
+// poolOf returns the provisioned pool that a pod was routed to, asks for by itself, or would be routed to.
+func (p *planner) poolOf(pod *corev1.Pod) *config.Pool {
+	if routed := p.Config.Pool(pod.Annotations[routing.RoutedAnnotation]); routed != nil && routed.Provision != nil {
+		return routed
+	}
+	var chosen *config.Pool
+	for _, l := range p.Ladders {
+		if (chosen == nil || len(l.Pool.NodeSelector) > len(chosen.NodeSelector)) && asksFor(&pod.Spec, l.Pool.NodeSelector) {
+			chosen = l.Pool
+		}
+	}
+	if chosen != nil {
+		return chosen
+	}
+	if d := routing.Route(p.Config, pod, &p.Cluster, p.Now); d.Outcome != routing.Untouched && d.Pool.Provision != nil {
+		return d.Pool
+	}
+	return nil
+}
+
+// asksFor reports whether a pod's nodeSelector or required affinity names every label of a selector.
+func asksFor(spec *corev1.PodSpec, selector map[string]string) bool {
+	terms := ptr.Deref(fit.RequiredAffinity(spec), corev1.NodeSelector{}).NodeSelectorTerms
+	for key, value := range selector {
+		names := func(r corev1.NodeSelectorRequirement) bool {
+			return r.Key == key && r.Operator == corev1.NodeSelectorOpIn && slices.Contains(r.Values, value)
+		}
+		if spec.NodeSelector[key] != value &&
+			!slices.ContainsFunc(terms, func(t corev1.NodeSelectorTerm) bool { return slices.ContainsFunc(t.MatchExpressions, names) }) {
+			return false
+		}
+	}
+	return true
+}
+
+func (p *planner) obstacle(w *waitingPod) string {
+	pod := w.object
+	if ptr.Deref(pod.Spec.Priority, 0) < expendableBelow {
+		return "the autoscaler adds no node for a pod of such low priority"
+	}
+	for _, volume := range pod.Spec.Volumes {
+		if claim := volume.PersistentVolumeClaim; claim != nil && p.Cluster.VolumeClaims(pod.Namespace, claim.ClaimName) == nil {
+			return fmt.Sprintf("its claim %s does not exist", claim.ClaimName)
+		}
+	}
+	if len(pod.Spec.Volumes)+len(pod.Spec.ResourceClaims) > 0 && claimTrouble.MatchString(w.verdict) {
+		return w.verdict
+	}
+	if a := pod.Spec.Affinity; a != nil && a.PodAffinity != nil {
+		for _, term := range a.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution {
+			selector, err := metav1.LabelSelectorAsSelector(term.LabelSelector)
+			if term.TopologyKey == corev1.LabelHostname && err == nil && !selector.Matches(labels.Set(pod.Labels)) {
+				return "it must share a node with another pod, which a new node would not have"
+			}
+		}
+	}
+	return ""
+}
+
+// keepsApart reports whether a pod may refuse to share a node with its like.
+func keepsApart(spec *corev1.PodSpec) bool {
+	if a := spec.Affinity; a != nil && a.PodAntiAffinity != nil && len(a.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution) > 0 {
+		return true
+	}
+	return slices.ContainsFunc(spec.TopologySpreadConstraints, func(c corev1.TopologySpreadConstraint) bool {
+		return c.WhenUnsatisfiable == corev1.DoNotSchedule && c.TopologyKey == corev1.LabelHostname
+	})
+}

@@ -1,0 +1,192 @@
+package provision
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/eks"
+	ekstypes "github.com/aws/aws-sdk-go-v2/service/eks/types"
+	"k8s.io/client-go/kubernetes"
+
+	"github.com/nodewake/nodewake/internal/autoscaler"
+	"github.com/nodewake/nodewake/internal/cloud"
+	"github.com/nodewake/nodewake/internal/config"
+	"github.com/nodewake/nodewake/internal/provision/ladder"
+	"github.com/nodewake/nodewake/tagsync"
+)
+
+const (
+	// passTimeout keeps a server that never answers from stalling the loop.
+	passTimeout = 10 * time.Minute
+	// quotaBackoff is how long EKS's word on the quota holds.
+	quotaBackoff = 15 * time.Minute
+)
+
+// Provisioner makes passes over one cluster's pools. It is not for concurrent use.
+type Provisioner struct {
+	Options
+
+	Reader  *cloud.Reader
+	Catalog *ladder.Catalog
+	Config  func() *config.Config
+	Log     *slog.Logger
+	// DryRun writes nothing anywhere.
+	DryRun bool
+	// Sources is nil without access to Kubernetes. Pools then get only their smallest size.
+	Sources *Sources
+	// Namespace, if not empty, holds the state and the events, which are written with Client.
+	Namespace string
+	Client    kubernetes.Interface
+
+	// state stands in for the ConfigMap where there is no namespace.
+	state *State
+	store *store
+	// creating is set while a group's Auto Scaling group has yet to appear.
+	creating bool
+}
+
+// Pass takes each group one step towards the config. It fails only if it could not decide or remember: the rest is in the plan.
+func (p *Provisioner) Pass(ctx context.Context) (*Plan, error) {
+	ctx, cancel := context.WithTimeout(ctx, passTimeout)
+	defer cancel()
+	facts, err := p.gather(ctx)
+	if err != nil {
+		return nil, err
+	}
+	state, err := p.recall(ctx)
+	if err != nil {
+		return nil, err
+	}
+	plan := Decide(facts, state)
+	if plan.Applied = !p.DryRun && facts.Config.Mode != config.Audit; !plan.Applied {
+		return plan, nil
+	}
+	// A step counts against the behavior before it is taken, so that no restart can outpace that.
+	if err := p.remember(ctx, state); err != nil {
+		return nil, err
+	}
+	created := p.carryOut(ctx, plan, state, facts)
+	if err := p.remember(ctx, state); err != nil {
+		return plan, err
+	}
+	groups := facts.Groups
+	if created {
+		if groups, err = p.readGroups(ctx, facts); err != nil {
+			return plan, err
+		}
+	}
+	p.tagNewGroups(ctx, plan, groups)
+	return plan, nil
+}
+
+func (p *Provisioner) gather(ctx context.Context) (*Facts, error) {
+	facts := &Facts{Options: p.Options, Config: p.Config(), Now: time.Now().UTC().Truncate(time.Second)}
+	// A node that is read first has its instance in the Auto Scaling group that is read after.
+	if p.Sources != nil {
+		if err := p.Sources.read(ctx, facts); err != nil {
+			return nil, err
+		}
+	}
+	var err error
+	if facts.Groups, err = p.readGroups(ctx, facts); err != nil {
+		return nil, err
+	}
+	cluster, err := p.Reader.EKS.DescribeCluster(ctx, &eks.DescribeClusterInput{Name: &p.Reader.Cluster})
+	if err != nil {
+		return nil, fmt.Errorf("read the version of cluster %q: %w", p.Reader.Cluster, cloud.Named(err))
+	}
+	groups := make([]*cloud.Group, len(facts.Groups))
+	for i, tags := range facts.Groups {
+		groups[i] = tags.Group
+	}
+	facts.Ladders = p.Catalog.Ladders(ctx, facts.Config, groups, aws.ToString(cluster.Cluster.Version))
+	return facts, nil
+}
+
+func (p *Provisioner) readGroups(ctx context.Context, facts *Facts) ([]*tagsync.Plan, error) {
+	groups, err := p.Reader.Groups(ctx, false)
+	if err != nil {
+		return nil, err
+	}
+	return tagsync.Planner{Config: facts.Config, Nodes: facts.Nodes, Now: facts.Now}.Plans(groups), nil
+}
+
+func (p *Provisioner) recall(ctx context.Context) (state *State, err error) {
+	if p.Namespace != "" {
+		state, p.store, err = loadState(ctx, p.Client.CoreV1().ConfigMaps(p.Namespace))
+		return state, err
+	}
+	if p.state == nil {
+		p.state = NewState()
+	}
+	return p.state, nil
+}
+
+func (p *Provisioner) remember(ctx context.Context, state *State) error {
+	if p.store == nil {
+		return nil
+	}
+	return p.store.save(ctx, state)
+}
+
+// carryOut makes the calls one by one, and reports whether any group was created.
+func (p *Provisioner) carryOut(ctx context.Context, plan *Plan, state *State, facts *Facts) bool {
+	created, full := 0, false
+	for _, a := range plan.Actions {
+		if a.Held == "" && a.Verb == Create && full {
+			a.Held = state.Full.String()
+		}
+		if a.Held != "" || ctx.Err() != nil {
+			continue
+		}
+		switch err := a.apply(ctx, p.Reader.Clients); {
+		case err == nil:
+			a.Done = true
+			p.announceDone(ctx, a)
+			if a.Verb == Create {
+				created++
+			}
+		case errors.Is(err, errOvertaken):
+			a.Overtaken = true
+		case a.Verb == Create && cloud.HasCode(err, "ResourceLimitExceededException"):
+			full, state.Full = true, Full{Groups: len(facts.Groups) + created, Until: facts.Now.Add(quotaBackoff)}
+			a.Held = state.Full.String()
+		default:
+			a.Error = err.Error()
+			// Error texts hold request IDs and the like, so it is the request that makes a failure new.
+			if state.Failures[a.Group].Request != a.request && ctx.Err() == nil {
+				p.announceFailure(ctx, a)
+			}
+			state.fail(a.Group, a.request, a.Error, facts.Now)
+		}
+	}
+	return created > 0
+}
+
+// tagNewGroups writes a new group's first node-template tags, without which the autoscaler would overrate
+// its nodes until the syncer's next pass. From then on the tags are the syncer's alone.
+func (p *Provisioner) tagNewGroups(ctx context.Context, plan *Plan, groups []*tagsync.Plan) {
+	p.creating = false
+	for _, tags := range groups {
+		g := tags.Group
+		pool, ours := ladder.Owner(g)
+		if !ours {
+			continue
+		}
+		p.creating = p.creating || g.ASG == nil && g.Nodegroup.Status == ekstypes.NodegroupStatusCreating
+		tagged := slices.ContainsFunc(slices.Collect(maps.Keys(g.Tags)), func(key string) bool { return strings.HasPrefix(key, autoscaler.TemplatePrefix) })
+		if tagged || tags.Err != nil {
+			continue
+		}
+		if err := tags.Apply(ctx, p.Reader.AutoScaling); err != nil {
+			plan.Notes = append(plan.Notes, Note{Pool: pool, Subject: g.Name, Message: err.Error(), Problem: true})
+		}
+	}
+}

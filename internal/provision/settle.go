@@ -1,0 +1,181 @@
+package provision
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	ekstypes "github.com/aws/aws-sdk-go-v2/service/eks/types"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/nodewake/nodewake/internal/provision/ladder"
+	"github.com/nodewake/nodewake/internal/routing"
+)
+
+// settle finds the one next action, if any, for each of the pool's groups.
+func (pl *pool) settle() {
+	replacements := pl.replacementsAllowed()
+	for i, r := range pl.rungs {
+		for _, s := range r.slots {
+			switch g := s.group; {
+			case g == nil && r.kept:
+				pl.create(s, r, i == 0)
+			case g == nil:
+			case !s.ours():
+				pl.noteTaken(g, r.kept)
+			case pl.isStuck(g, r.kept && s.outdated == ""):
+			case !r.kept:
+				// While one zone is open it would count for the size, and bring back the others.
+				if g.closing == "" || !r.has(isOpen) {
+					pl.retire(g, closedIdle, r.reason)
+				}
+			case s.outdated == "":
+				pl.keep(g, settingsOf(s.spec.Nodegroup), r.reason)
+			case !g.busy() && (g.closing != "" || !s.inDemand && replacements > 0):
+				replacements--
+				pl.retire(g, closedOutdated, "it is to be replaced: "+s.outdated)
+			default:
+				pl.note(g.pool, g.Name, "will be replaced in its turn, once it is empty: %s", s.outdated)
+				pl.keep(g, settingsOf(s.spec.Nodegroup), r.reason)
+			}
+		}
+	}
+	pl.settleStrays()
+}
+
+func (pl *pool) create(s *slot, r *rung, smallest bool) {
+	rank := rankOther
+	if smallest {
+		rank = rankSmallest
+	} else if s.awaited {
+		rank = rankAwaited
+	}
+	pl.act(&Action{Verb: Create, Group: s.spec.Name, Pool: pl.config.Name, Reason: r.reason, spec: s.spec, rank: rank})
+}
+
+func (pl *pool) noteTaken(g *group, wanted bool) {
+	switch {
+	case !wanted:
+	case routing.Selects(pl.config.GroupLabels(), g.Nodegroup.Labels):
+		pl.note(pl.config.Name, g.Name, "is left alone: it has the name and the labels of the pool's group, but the provisioner did not create it")
+	default:
+		pl.problem(pl.config.Name, g.Name, "cannot be created: a group that the provisioner did not create has its name")
+	}
+}
+
+// replacementsAllowed lets one group go first, and the rest follow once a group of the new kind has been seen to work.
+func (pl *pool) replacementsAllowed() int {
+	allowed := 1
+	for _, r := range pl.rungs {
+		for _, s := range r.slots {
+			switch {
+			case s.ours() && s.outdated == "" && s.group.settled():
+				return len(pl.Groups)
+			case r.kept && (s.group == nil || s.ours() && (s.group.closing != "" || !s.group.settled())):
+				allowed = 0
+			}
+		}
+	}
+	return allowed
+}
+
+// settleStrays winds down the groups that the ladder no longer has, once a group that it does have can take over.
+func (pl *pool) settleStrays() {
+	vacancies, _ := pl.vacancies()
+	succeeded := pl.rungs[0].has((*group).settled)
+	for _, g := range pl.strays {
+		const reason = "the pool no longer has its size or zone"
+		switch {
+		case pl.isStuck(g, false):
+		case !g.busy() && (succeeded || vacancies <= 0):
+			pl.retire(g, closedUnwanted, reason)
+		default:
+			pl.note(g.pool, g.Name, "will be deleted once it is empty and has a successor: %s", reason)
+			want := settingsOf(g.Nodegroup)
+			if want.taints = pl.config.GroupTaints(); g.Type() != nil {
+				want.labels = ladder.Labels(pl.config, g.Type())
+			}
+			if succeeded {
+				want.bounds = bounds{Min: 0, Max: 1}
+			}
+			pl.keep(g, want, "it has nodes or no successor")
+		}
+	}
+}
+
+// settleOrphans deals with the groups of a pool that has left the config.
+func (p *planner) settleOrphans(groups []*group) {
+	const reason = "its pool is no longer provisioned"
+	for _, g := range groups {
+		switch want := settingsOf(g.Nodegroup); {
+		case g.unread() != nil:
+			p.problem(g.pool, g.Name, "cannot be read: %v", g.unread())
+		case !p.Prune && !g.Deleting():
+			p.note(g.pool, g.Name, "%s: --prune deletes it once it is empty", reason)
+			if g.settled() && g.busy() {
+				p.keep(g, want, "it has nodes")
+			}
+		case p.isStuck(g, false):
+		case g.busy():
+			p.note(g.pool, g.Name, "will be deleted once it is empty: %s", reason)
+			want.bounds.Min = 0
+			p.keep(g, want, "it has nodes")
+		default:
+			p.retire(g, closedUnwanted, reason)
+		}
+	}
+}
+
+// isStuck reports whether EKS would take no change to the group, and deals with one that it has given up on.
+// A failed group that is wanted as it is stays through its back-off, to show its cause.
+func (p *planner) isStuck(g *group, wanted bool) bool {
+	switch {
+	case g.is(ekstypes.NodegroupStatusDeleteFailed):
+		p.problem(g.pool, g.Name, "EKS could not delete it: %s", g.issues())
+	case g.failed() && (len(g.live) > 0 || g.busy() && p.Nodes == nil):
+		p.problem(g.pool, g.Name, "EKS could not create it, but it has nodes: %s", g.issues())
+	case g.failed():
+		action := &Action{Verb: Delete, Reason: "EKS could not create it: " + g.issues(), target: g}
+		if wanted {
+			action.request = "created " + aws.ToTime(g.Nodegroup.CreatedAt).UTC().Format(time.RFC3339Nano)
+			if p.state.Failures[g.Name].Request != action.request {
+				failedAt := aws.ToTime(cmp.Or(g.Nodegroup.ModifiedAt, g.Nodegroup.CreatedAt))
+				p.state.fail(g.Name, action.request, action.Reason, failedAt.UTC().Truncate(time.Second))
+			}
+		}
+		p.act(action)
+	}
+	return !g.settled()
+}
+
+// retire takes an empty group one step towards deletion. A node that the autoscaler asks for
+// after the taint has been seen starts with that taint, so no pod can be on it.
+func (p *planner) retire(g *group, why, reason string) {
+	if g.closing != "" {
+		p.act(&Action{Verb: Delete, Reason: reason, target: g})
+		return
+	}
+	have := settingsOf(g.Nodegroup)
+	p.act(&Action{Verb: Close, Reason: reason, target: g, change: change{SetTaints: have.closed(why).taints[len(have.taints):]}})
+}
+
+// keep brings a group's settings in line, and reopens it for the reason given if it is closed.
+func (p *planner) keep(g *group, want settings, reason string) {
+	have := settingsOf(g.Nodegroup)
+	if g.busy() {
+		want.taints = slices.DeleteFunc(slices.Clone(want.taints), func(t corev1.Taint) bool {
+			evicts := t.Effect == corev1.TaintEffectNoExecute && !slices.Contains(have.taints, t)
+			if evicts {
+				p.note(g.pool, g.Name, "gets taint %s once it is empty, since that would evict pods", t.ToString())
+			}
+			return evicts
+		})
+	}
+	switch c := have.closed(g.closing).changeTo(want, g.desired()); {
+	case g.closing != "":
+		p.act(&Action{Verb: Reopen, Reason: reason, target: g, change: c})
+	case c.String() != "":
+		p.act(&Action{Verb: Update, Reason: "to match the config: " + c.String(), target: g, change: c})
+	}
+}
