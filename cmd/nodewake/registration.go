@@ -22,11 +22,11 @@ type registrationFlags struct {
 	certDir, certMode           string
 	issuer                      certs.Issuer
 
-	// endpoint is set by check.
+	// endpoint is set by checkRegistrationFlags.
 	endpoint registration.Endpoint
 }
 
-func (f *registrationFlags) add(flags *pflag.FlagSet) {
+func (f *registrationFlags) addRegistrationFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&f.configuration, "webhook-configuration", "", "MutatingWebhookConfiguration to fill and keep; pods that miss their review are then caught up")
 	flags.StringVar(&f.service, "service", "", "Service in --namespace whose port 443 leads here (default: the configuration's name)")
 	flags.StringVar(&f.url, "url", "", "URL to register in place of a Service, used verbatim")
@@ -37,7 +37,7 @@ func (f *registrationFlags) add(flags *pflag.FlagSet) {
 	flags.StringVar(&f.issuer.Group, "issuer-group", "cert-manager.io", "API group of --issuer")
 }
 
-func (f *registrationFlags) check(namespace string) (err error) {
+func (f *registrationFlags) checkRegistrationFlags(namespace string) (err error) {
 	service := cmp.Or(f.service, f.configuration)
 	switch {
 	case (f.certDir == "") == (f.certMode == ""):

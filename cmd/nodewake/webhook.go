@@ -39,7 +39,7 @@ func newWebhookCommand(app *app) *cobra.Command {
 		RunE: func(cmd *cobra.Command, _ []string) error { return c.run(cmd.Context()) },
 	}
 	flags := cmd.Flags()
-	c.registrationFlags.add(flags)
+	c.addRegistrationFlags(flags)
 	flags.StringVar(&c.listen, "listen", ":9443", "address of "+webhook.Path)
 	flags.StringVarP(&c.namespace, "namespace", "n", "", "nodewake's namespace; pins are then verified against the inventory there")
 	flags.DurationVar(&c.shutdownDelay, "shutdown-delay", 0, "how long to go on serving after SIGTERM, before draining")
@@ -49,7 +49,7 @@ func newWebhookCommand(app *app) *cobra.Command {
 }
 
 func (c *webhookCommand) run(ctx context.Context) error {
-	if err := c.check(c.namespace); err != nil {
+	if err := c.checkRegistrationFlags(c.namespace); err != nil {
 		return err
 	}
 	client, err := c.connectKube()
