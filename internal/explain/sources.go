@@ -48,7 +48,7 @@ func (s *Sources) Inventory(ctx context.Context, now time.Time) (*inventory.Inve
 	published, err := s.published(ctx)
 	switch {
 	case err != nil && live == nil:
-		return nil, fmt.Errorf("cannot tell which groups fit. From AWS: %w. From the published inventory: %w", noAWS, err)
+		return nil, fmt.Errorf("cannot tell which groups fit\n  from AWS: %s\n  from the published inventory: %s", noAWS.Error(), err.Error())
 	case err != nil:
 		return live, nil
 	case live != nil:

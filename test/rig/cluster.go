@@ -128,7 +128,7 @@ func (c *Cluster) createCredentials(address string) error {
 		return err
 	}
 	c.Config = &rest.Config{
-		Host: "https://" + address, BearerToken: token, QPS: -1,
+		Host: "https://" + address, BearerToken: token, QPS: -1, WarningHandler: rest.NoWarnings{},
 		TLSClientConfig: rest.TLSClientConfig{CAData: ca},
 	}
 	if c.Kubeconfig, err = c.writeKubeconfig(token); err != nil {

@@ -1,0 +1,43 @@
+package e2e
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/nodewake/nodewake/test/rig"
+)
+
+func TestWrongCallsExitWithTwo(t *testing.T) {
+	t.Parallel()
+	config := func(text string) string { return "--config=" + rig.WriteFile(t, "nodewake.yaml", text) }
+	for want, args := range map[string][]string{
+		"unknown command":                       {"snyc"},
+		"unknown flag":                          {"sync", "--clutser=a"},
+		"want one of table, json, yaml":         {"sync", "-o", "xml"},
+		"--cluster":                             {"sync", "--once"},
+		"--interval":                            {"sync", "--cluster=a", "--interval=0"},
+		"no such file":                          {"sync", "--config=missing.yaml"},
+		`unknown field "pools[0].nodeSelecter"`: {"sync", config("pools: [{name: a, nodeSelecter: {}}]")},
+		"pools[0].tolerations[0].effect":        {"webhook", config("pools: [{name: a, tolerations: [{key: a, effect: No}]}]")},
+		"no Kubernetes cluster":                 {"sync", "--cluster=a", "--namespace=a"},
+		"namespaceSelector needs":               {"webhook", "--cert-dir=.", config("pools: [{name: a, match: [{namespaceSelector: {}}]}]")},
+		"tls.crt":                               {"webhook", "--cert-dir=" + t.TempDir()},
+		"-f FILE":                               {"explain"},
+	} {
+		result := rig.Run(t, rig.Command{Args: args})
+		assert.Equal(t, 2, result.ExitCode, args)
+		assert.Contains(t, result.Stderr, want)
+		assert.Empty(t, result.Stdout)
+	}
+}
+
+func TestEveryCommandHasAnExample(t *testing.T) {
+	t.Parallel()
+	assert.True(t, strings.HasPrefix(rig.Output(t, rig.Command{Args: []string{"version"}}), "nodewake "))
+	commands := []string{"webhook", "sync", "explain", "doctor", "init", "provision", "iam-policy"}
+	for _, command := range commands {
+		assert.Contains(t, rig.Output(t, rig.Command{Args: []string{command, "--help"}}), "Examples:\n")
+	}
+}
