@@ -59,7 +59,7 @@ func read(t *testing.T, input string) *Manifests {
 func TestReadFindsEveryPod(t *testing.T) {
 	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(chart)
 	require.NoError(t, err)
-	for _, input := range []string{chart, "\ufeff" + strings.ReplaceAll(chart, "\n", "\r\n"), utf16, strings.ReplaceAll(chart, "---", "--- # next")} {
+	for _, input := range []string{chart, "\ufeff" + strings.ReplaceAll(chart, "\n", "\r\n"), utf16, strings.ReplaceAll(chart, "\n", "\r"), strings.ReplaceAll(chart, "---", "--- # next")} {
 		subjects := read(t, input).Subjects
 		var names []string
 		for _, s := range subjects {
@@ -75,6 +75,7 @@ func TestReadFindsEveryPod(t *testing.T) {
 func TestReadNamesWhatIsWrong(t *testing.T) {
 	for input, want := range map[string]string{
 		"kind: Pod\nspec: {}":    "document 1: not a Kubernetes object",
+		"---\n# nothing\n":       "no objects",
 		"Error: no such chart":   "not a Kubernetes object",
 		chart + "---\n\tkind: [": "document 7",
 		"apiVersion: v1\nkind: Pod\nmetadata: {name: a}\nspec:\ncontainers: [{}]":                           "Pod a: its pod has no containers",

@@ -1,7 +1,6 @@
 package explain
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -55,15 +54,21 @@ func (m *Manifests) Read(r io.Reader) error {
 	if len(data) > maxFileSize {
 		return errors.New("larger than the limit of 64 MiB")
 	}
-	decoder := yaml.NewYAMLOrJSONDecoder(bytes.NewReader(data), 4096)
-	for number := 1; ; number++ {
+	// The decoder finds the next document only after a line feed, and would silently stop at the first.
+	lines := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data))
+	decoder := yaml.NewYAMLOrJSONDecoder(strings.NewReader(lines), 4096)
+	for number, empty := 1, true; ; number++ {
 		var document json.RawMessage
 		err := decoder.Decode(&document)
-		if errors.Is(err, io.EOF) {
+		switch {
+		case errors.Is(err, io.EOF) && empty:
+			// A guard must not pass because the command before it in a pipe failed.
+			return errors.New("it holds no objects")
+		case errors.Is(err, io.EOF):
 			return nil
 		}
 		if err == nil && len(document) > 0 && string(document) != "null" {
-			err = m.add(document, metav1.TypeMeta{})
+			empty, err = false, m.add(document, metav1.TypeMeta{})
 		}
 		if err != nil {
 			return fmt.Errorf("document %d: %w", number, err)
