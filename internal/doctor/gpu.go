@@ -12,10 +12,11 @@ import (
 	"github.com/nodewake/nodewake/internal/autoscaler"
 	"github.com/nodewake/nodewake/internal/cloud"
 	"github.com/nodewake/nodewake/internal/fit"
+	"github.com/nodewake/nodewake/internal/provision/ladder"
 )
 
 // acceleratorLabel makes the autoscaler count a node as unready until it offers a GPU of a kind that it knows.
-const acceleratorLabel = "k8s.amazonaws.com/accelerator"
+const acceleratorLabel = ladder.AcceleratorLabel
 
 func gpuGroups(c *check) {
 	wanted := c.wantedSlices()
@@ -58,6 +59,8 @@ func judgeAcceleratorLabel(c *check, g *group) {
 	if g.guessed() {
 		_, labelled = g.node.Labels[acceleratorLabel]
 	}
+	// The provisioner leaves the label off where a pool's nodes may never offer a whole GPU.
+	_, provisioned := ladder.Owner(g.Group)
 	switch harm, sure := c.acceleratorLabelHarm(g); {
 	case labelled && harm != "":
 		severity := Warning
@@ -66,7 +69,7 @@ func judgeAcceleratorLabel(c *check, g *group) {
 		}
 		c.reportOn(g, severity, fmt.Sprintf("The label %s makes the autoscaler wait for a whole GPU, but %s. It counts such nodes as unready for ever.", acceleratorLabel, harm),
 			c.updateGroup(advise("Take the label off the group's nodes"), g, "--labels", "removeLabels="+acceleratorLabel))
-	case !labelled && harm == "" && sure:
+	case !labelled && harm == "" && sure && !provisioned:
 		severity := Warning
 		if g.guessed() {
 			severity = Info
@@ -90,6 +93,9 @@ func (c *check) acceleratorLabelHarm(g *group) (harm string, sure bool) {
 		return "the nodes offer only MIG or shared devices", true
 	case c.onlyThroughDRA(g, device):
 		return "the nodes offer GPUs only through DRA", g.witnessed()
+	case !g.witnessed() && cmp.Or(g.node.Labels["nvidia.com/mig.config"], "all-disabled") != "all-disabled":
+		// Whether any GPU is left whole shows only on a node.
+		return "", false
 	case device == autoscaler.NvidiaGPU || minor >= 35:
 		return "", true
 	case minor > 0 && minor <= 33:

@@ -9,6 +9,7 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/nodewake/nodewake/internal/provision/ladder"
 	"github.com/nodewake/nodewake/test/rig"
 )
 
@@ -31,6 +32,13 @@ func TestGPUGroup(t *testing.T) {
 		{"only a soft taint", func(w *world) { w.gpu.Nodegroup.Taints[0].Effect = ekstypes.TaintEffectPreferNoSchedule }, "warning gpu-a", "no taint"},
 
 		{"no label", func(w *world) { delete(w.gpu.Nodegroup.Labels, acceleratorLabel) }, "warning gpu-a", "{k8s.amazonaws.com/accelerator=nvidia-a10g}"},
+		{"no label where MIG is set up", func(w *world) {
+			w.gpu.Nodegroup.Labels = map[string]string{"usage": "gpu", "nvidia.com/mig.config": "all-1g.10gb"}
+		}, "", ""},
+		{"no label by the provisioner's choice", func(w *world) {
+			delete(w.gpu.Nodegroup.Labels, acceleratorLabel)
+			w.gpu.Name, w.gpu.Nodegroup.Tags = ladder.NamePrefix+"gpu", ladder.Tags("prod", "gpu")
+		}, "", ""},
 		{"the label on Neuron", becomes("inf2.xlarge", "neuron-device-plugin"), "error gpu-a", "removeLabels="},
 		{"no label on Neuron", func(w *world) {
 			becomes("inf2.xlarge", "neuron-device-plugin")(w)

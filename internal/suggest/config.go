@@ -10,6 +10,7 @@ import (
 
 	"github.com/nodewake/nodewake/internal/cloud"
 	"github.com/nodewake/nodewake/internal/config"
+	"github.com/nodewake/nodewake/internal/provision/ladder"
 	"github.com/nodewake/nodewake/internal/routing"
 	"github.com/nodewake/nodewake/internal/text"
 	"github.com/nodewake/nodewake/tagsync"
@@ -22,7 +23,7 @@ func Config(cluster string, groups []*cloud.Group, selfManaged bool) (string, er
 		if err := cmp.Or(plan.Group.Err, plan.Group.Partial); err != nil {
 			return "", fmt.Errorf("node group %q: %w", plan.Group.Name, err)
 		}
-		if plan.Group.Closed() == "" {
+		if plan.Group.Closed() == "" && ladder.Closing(plan.Group) == "" {
 			usable = append(usable, newGroup(plan.Model))
 		}
 	}

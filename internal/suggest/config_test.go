@@ -116,6 +116,7 @@ func TestPools(t *testing.T) {
 		{"a self-managed group has only tags", []*cloud.Group{with(managed("my asg\n: #1", ""), selfManaged(map[string]string{
 			autoscaler.LabelKey("usage").Tag(): "db", autoscaler.TemplatePrefix + "taint/db": "x:NoSchedule",
 		}))}, []string{"my-asg-1 {usage=db} db=x"}},
+		{"a group that the provisioner has closed", []*cloud.Group{managed("g", gpu, "!"+config.ClosingTaint+"=idle")}, nil},
 		{"a group that is going", []*cloud.Group{with(managed("g", gpu), func(g *cloud.Group) { g.Nodegroup.Status = ekstypes.NodegroupStatusDeleting })}, nil},
 	} {
 		t.Run(tc.name, func(t *testing.T) {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/nodewake/nodewake/internal/autoscaler"
 	"github.com/nodewake/nodewake/internal/cloud"
+	"github.com/nodewake/nodewake/internal/config"
 	"github.com/nodewake/nodewake/internal/fit"
 	"github.com/nodewake/nodewake/internal/nodemodel"
 	"github.com/nodewake/nodewake/internal/routing"
@@ -56,7 +57,7 @@ func spellable(key, value string) bool {
 
 // isIncidental reports whether a label says where a group is or what made it, and not what it is for.
 func isIncidental(key string) bool {
-	return fit.IsZoneLabel(key) || strings.HasPrefix(key, "alpha.eksctl.io/") || key == "nodewake.io/balance-group"
+	return fit.IsZoneLabel(key) || strings.HasPrefix(key, "alpha.eksctl.io/") || key == config.BalanceLabel
 }
 
 func (g *group) isWindows() bool { return g.labels[corev1.LabelOSStable] == string(corev1.Windows) }
