@@ -30,7 +30,24 @@ func FuzzReadRequest(f *testing.F) {
 		require.NoError(f, err)
 		f.Add([]byte(reviewOf(string(pod))))
 	}
-	f.Add([]byte(reviewOf(`{"metadata":{"labels":{"a\u002fb":"\ud83d\ude00 \"\\"},"annotations":null},"spec":{"volumes":[{"persistentVolumeClaim":{"claimName":"a"}},null]}}`)))
+	// Where fast decoders are known to part from the standard one.
+	for _, pod := range []string{
+		`{"metadata":{"labels":{"a\u002fb":"\ud83d\ude00 \"\\ \ud800","n":null},"annotations":null}}`,
+		`{"metadata":{"labels":{"` + "\xff" + `":"` + "\xc3\x28" + `"}}}`,
+		`{"metadata":{"name":"` + "a\x00\n" + `"}}`,
+		`{"sp\u0065c":{"NODENAME":"a","ſchedulerName":"b","nodeNameX":"c","nodeNam":"d"}}`,
+		`{"spec":{"nodeSelector":{"a":"1"},"containers":[{"image":"a"},{}]},"spec":{"nodeSelector":{"b":"2"},"containers":[{}]}}`,
+		`{"spec":{"nodeName":"a","nodeName":null,"affinity":{},"affinity":null}}`,
+		`{"spec":{"volumes":[{"persistentVolumeClaim":{"claimName":"a"}},null],"overhead":{"a":null,"b":1.5,"c":" 1 "}}}`,
+		`{"spec":{"tolerations":[{"tolerationSeconds":1e2}]}}`,
+		`{"spec":{"tolerations":[{"tolerationSeconds":9223372036854775808}]}}`,
+		`{"spec":{"tolerations":[{"tolerationSeconds":-0},{"tolerationSeconds":01}]}}`,
+		`{"skipped":{"a":"}\\","b":["\"]",{}]},"spec":{"nodeName":"a"}}`,
+		`{"skipped":[1,,2]}`, `{"skipped":{"a" 1}}`, `{"skipped":"\x"}`, `{"skipped":tru}`, `{"skipped":-}`, `{"spec":{},}`,
+	} {
+		f.Add([]byte(reviewOf(pod)))
+	}
+	f.Add([]byte(reviewOf(gpuPod) + "\x00{}"))
 
 	f.Fuzz(func(t *testing.T, body []byte) {
 		got, _ := readRequest(bytes.Clone(body))

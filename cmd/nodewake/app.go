@@ -81,6 +81,24 @@ func (a *app) connectKubeIfAny(required bool) (*kube.Client, error) {
 	return client, err
 }
 
+// useInstalledConfig takes the config that the chart installed, unless --config is given, and returns
+// its namespace. That is empty if it took none. A namespace, if given, narrows the search.
+func (a *app) useInstalledConfig(ctx context.Context, client *kube.Client, namespace string) string {
+	if a.configPath != "" {
+		return ""
+	}
+	installed, namespace, err := kube.InstalledConfig(ctx, client, a.aws.cluster, namespace)
+	if err != nil {
+		a.log.Warn("using the default config, since the installed one cannot be used; give --config", "error", err)
+	}
+	if installed == nil {
+		return ""
+	}
+	a.log.Info("using the installed config", "namespace", namespace)
+	a.config = installed
+	return namespace
+}
+
 // newDaemon returns a daemon that reloads the config. Accept, if given, may refuse a new one.
 func (a *app) newDaemon(accept func(*config.Config) error) (*daemon.Daemon, *config.Live) {
 	d, live := daemon.New(a.log), config.NewLive(a.configPath, a.config)

@@ -76,17 +76,12 @@ func (c *doctorCommand) connect(ctx context.Context) (*doctor.Snapshot, error) {
 		return nil, kubernetes.Err
 	}
 	snapshot := &doctor.Snapshot{}
-	if kubernetes.Err == nil && c.configPath == "" {
+	if kubernetes.Err == nil {
 		// A silent API server must leave time for the reads of AWS.
 		ctx, cancel := context.WithTimeout(ctx, c.timeout/4)
 		defer cancel()
-		switch installed, namespace, err := doctor.InstalledConfig(ctx, kubernetes.Value, c.aws.cluster, c.sources.Namespace); {
-		case err != nil:
-			c.log.Warn("using the default config, since the installed one cannot be used; give --config", "error", err)
-		case installed != nil:
-			c.log.Info("using the installed config", "namespace", namespace)
-			c.config, snapshot.ConfigFrom, c.sources.Namespace = installed, namespace, namespace
-		}
+		snapshot.ConfigFrom = c.useInstalledConfig(ctx, kubernetes.Value, c.sources.Namespace)
+		c.sources.Namespace = cmp.Or(snapshot.ConfigFrom, c.sources.Namespace)
 	}
 	if aws.Value, aws.Err = c.connectAWS(ctx); aws.Err != nil && (kubernetes.Err != nil || c.aws.profile != "") {
 		return nil, aws.Err

@@ -33,9 +33,10 @@ func newExplainCommand(app *app) *cobra.Command {
 		Long: `Show a pod's pool, and which groups could run it and would wake for it.
 
 Groups are read from AWS if a cluster is named, and else from the inventory that
-the syncer publishes. The exit code is 1 if a pod has nowhere to go.`,
+the syncer publishes. Without --config it uses the config that the chart
+installed, if there is one. The exit code is 1 if a pod has nowhere to go.`,
 		Example: `  # Why is this pod Pending?
-  nodewake explain --config nodewake.yaml -n ml train-0
+  nodewake explain -n ml train-0
 
   # Guard a deploy
   helm template ./chart | nodewake explain --config nodewake.yaml -f -`,
@@ -60,11 +61,16 @@ func (c *explainCommand) run(cmd *cobra.Command, pods []string) error {
 	if err != nil {
 		return err
 	}
-	explainer := explain.Explainer{Config: c.config, Now: time.Now()}
+	// The installed config names the cluster too, but only the caller's own word sends explain to AWS.
+	reader, noAWS := c.connectAWS(ctx)
 	asker := &kube.Asker{}
 	if client != nil {
 		asker, c.namespace = kube.NewAsker(ctx, client), cmp.Or(c.namespace, client.Namespace)
+		c.inventoryNamespace = cmp.Or(c.useInstalledConfig(ctx, client, c.inventoryNamespace), c.inventoryNamespace)
+	} else if c.config.UsesNamespaceSelector() {
+		asker.Err = kube.ErrNoCluster
 	}
+	explainer := explain.Explainer{Config: c.config, Now: time.Now()}
 	manifests := &explain.Manifests{Namespace: cmp.Or(c.namespace, metav1.NamespaceDefault)}
 	for _, file := range c.files {
 		if err := readManifests(manifests, file, cmd.InOrStdin()); err != nil {
@@ -87,7 +93,7 @@ func (c *explainCommand) run(cmd *cobra.Command, pods []string) error {
 	if c.inventoryNamespace != "" {
 		sources.Namespaces = []string{c.inventoryNamespace}
 	}
-	sources.Reader, sources.NoAWS = c.connectAWS(ctx)
+	sources.Reader, sources.NoAWS = reader, noAWS
 	var noGroups error
 	explainer.Inventory, noGroups = sources.Inventory(ctx, explainer.Now)
 	explainer.Cluster = manifests.Over(asker.Cluster)

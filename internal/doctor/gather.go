@@ -12,18 +12,11 @@ import (
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
 	"github.com/aws/aws-sdk-go-v2/service/eks"
 	ekstypes "github.com/aws/aws-sdk-go-v2/service/eks/types"
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/discovery"
 
 	"github.com/nodewake/nodewake/internal/cloud"
-	"github.com/nodewake/nodewake/internal/config"
 	"github.com/nodewake/nodewake/internal/kube"
-	"github.com/nodewake/nodewake/internal/routing"
 )
-
-// ownLabel is on all that the chart installs.
-const ownLabel = routing.AppLabel + "=" + routing.OwnApp
 
 // Sources is where a snapshot comes from. A client that could not be built gives its error to every read.
 type Sources struct {
@@ -138,33 +131,4 @@ func (src Sources) gatherKubernetes(ctx context.Context, s *Snapshot) {
 		s.Namespaces = outcome(kube.Namespaces.List(ctx, src.Kube.Value))
 		s.Webhook = src.gatherWebhook(ctx, s.Namespaces.Value)
 	}
-}
-
-// InstalledConfig returns the config that the chart installed and its namespace, or nil if there is none.
-// Cluster and namespace, if not empty, narrow the search.
-func InstalledConfig(ctx context.Context, client *kube.Client, cluster, namespace string) (*config.Config, string, error) {
-	configMaps, err := client.CoreV1().ConfigMaps(namespace).List(ctx, metav1.ListOptions{LabelSelector: ownLabel})
-	if err != nil {
-		return nil, "", err
-	}
-	var found *config.Config
-	var from *corev1.ConfigMap
-	for i := range configMaps.Items {
-		configMap := &configMaps.Items[i]
-		content, ok := configMap.Data["config.yaml"]
-		if !ok {
-			continue
-		}
-		cfg, err := config.Parse([]byte(content))
-		switch {
-		case err != nil:
-			return nil, "", fmt.Errorf("ConfigMap %s: %w", nameOf(configMap), err)
-		case cluster != "" && cfg.Cluster != "" && cfg.Cluster != cluster:
-			return nil, "", fmt.Errorf("ConfigMap %s is for cluster %q, not %q: check --context", nameOf(configMap), cfg.Cluster, cluster)
-		case found != nil:
-			return nil, "", fmt.Errorf("both %s and %s hold one: choose with --namespace", nameOf(from), nameOf(configMap))
-		}
-		found, from, namespace = cfg, configMap, configMap.Namespace
-	}
-	return found, namespace, nil
 }

@@ -39,7 +39,7 @@ func webhookSetup(c *check) {
 		unregistered(c, found)
 	case len(found.Webhooks) == 0:
 		c.report(Error, found.Name, "The registration has no entries, so no pod is routed. The webhook writes them once it can serve.",
-			advise("Find out why no replica has").run(c.kubectl("", "get", "pods", "--all-namespaces", "-l", ownLabel)...))
+			advise("Find out why no replica has").run(c.kubectl("", "get", "pods", "--all-namespaces", "-l", kube.OwnLabel)...))
 	default:
 		judgeProbe(c, found)
 		judgeCertificates(c, found)
@@ -65,7 +65,7 @@ func unregistered(c *check, lookalike *admissionv1.MutatingWebhookConfiguration)
 func judgeProbe(c *check, found *admissionv1.MutatingWebhookConfiguration) {
 	err := c.Webhook.Probe
 	remedy := advise("See that a replica is ready, and that security groups and network policies let the control plane reach its port").
-		run(c.kubectl("", "get", "pods", "--all-namespaces", "-o", "wide", "-l", ownLabel)...)
+		run(c.kubectl("", "get", "pods", "--all-namespaces", "-o", "wide", "-l", kube.OwnLabel)...)
 	// An entry that fails closed turns the failed call into a refusal, which names the entry.
 	refused := err != nil && slices.ContainsFunc(found.Webhooks, func(e admissionv1.MutatingWebhook) bool {
 		return strings.Contains(err.Error(), fmt.Sprintf("failed calling webhook %q", e.Name))

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"encoding/json"
+	"fmt"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -80,7 +81,8 @@ Job default/large
   This pod has nowhere to go.
 `, result.Stdout)
 
-	own := "--namespace=" + s.cluster.Namespace(t, nil)
+	namespace := s.cluster.Namespace(t, nil)
+	own := "--namespace=" + namespace
 	s.sync(t, own)
 	require.NoError(t, s.aws.PutTags(t.Context(), "gpu-b", map[string]string{autoscaler.TemplatePrefix + "taint/stale": ":NoSchedule"}))
 	s.sync(t, own)
@@ -99,6 +101,13 @@ Job default/large
 	// The published inventory gives the same answer whichever part of AWS is out of reach.
 	published, _ := site{cluster: s.cluster, config: s.config}.explain(t, scratch)
 	assert.Equal(t, fromAWS, published)
+	require.NoError(t, s.cluster.Apply(t.Context(), fmt.Sprintf(`
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: nodewake-config, namespace: %s, labels: {app.kubernetes.io/name: nodewake}}
+data: {config.yaml: %q}`, namespace, s.config)))
+	published, _ = site{cluster: s.cluster}.explain(t, scratch)
+	assert.Equal(t, fromAWS, published, "with no flags, by the installed config")
 	for _, denied := range []string{"ec2:*", "*"} {
 		s.aws.Inject(rig.Fault{Action: denied, Failure: rig.Denied})
 		published, _ = s.explain(t, scratch)
