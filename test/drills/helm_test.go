@@ -35,7 +35,7 @@ func TestHelmLifecycle(t *testing.T) {
 		// A replica that lingers must bring nothing back.
 		lingering := i.startWebhooks(t, 1)[0]
 		i.awaitRouting(t, "gpu")
-		i.uninstalled = true
+		i.denialsExpected = true // Its roles go too.
 		_, err := i.Helm(t.Context(), "uninstall", release, "--namespace", namespace)
 		require.NoError(t, err)
 

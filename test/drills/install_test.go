@@ -28,8 +28,8 @@ type install struct {
 	*rig.Cluster
 	service *service
 	aws     *rig.AWS
-	// uninstalled excuses the denials that a replica meets once its roles are gone.
-	uninstalled bool
+	// denialsExpected is set once a denial no longer says anything about the chart's roles.
+	denialsExpected bool
 }
 
 // replica is a running pod of the chart.
@@ -77,11 +77,18 @@ func (i *install) launch(t *testing.T, component string, extraArgs ...string) re
 	args = slices.Concat(args, []string{"--config=" + r.configFile}, extraArgs)
 	r.Daemon = rig.LaunchDaemon(t, rig.Command{Args: args, Kubeconfig: kubeconfig, AWS: i.aws})
 	t.Cleanup(func() {
-		if !i.uninstalled {
-			assert.NotContains(t, r.Logs(), "is forbidden: User", "the chart grants %s too little", component)
+		if !i.denialsExpected {
+			assertNotDenied(t, r)
 		}
 	})
 	return r
+}
+
+func assertNotDenied(t *testing.T, replicas ...replica) {
+	t.Helper()
+	for _, r := range replicas {
+		assert.NotContains(t, r.Logs(), "is forbidden: User", "the chart grants too little")
+	}
 }
 
 // mountConfig hands a replica the ConfigMap as it is now.

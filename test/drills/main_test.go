@@ -8,6 +8,8 @@ import (
 	"flag"
 	"testing"
 
+	"k8s.io/client-go/rest"
+
 	"github.com/nodewake/nodewake/test/rig"
 )
 
@@ -15,5 +17,6 @@ func TestMain(m *testing.M) {
 	defer rig.Cleanup()
 	// Drills mostly wait, so all run at once unless -parallel says otherwise.
 	_ = flag.Set("test.parallel", "8")
+	rest.SetDefaultWarningHandler(rest.NoWarnings{})
 	m.Run()
 }

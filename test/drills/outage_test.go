@@ -116,6 +116,8 @@ func TestControlPlaneFaults(t *testing.T) {
 
 	var back time.Time
 	t.Run("the API server is away for a minute", func(t *testing.T) {
+		assertNotDenied(t, slices.Concat(webhooks, syncers)...)
+		i.denialsExpected = true // An API server that is starting answers before it has read the roles.
 		i.StopAPIServer()
 		time.Sleep(time.Minute)
 		for _, r := range slices.Concat(webhooks, syncers) {
