@@ -19,6 +19,7 @@ import (
 	"github.com/nodewake/nodewake/internal/inventory"
 	"github.com/nodewake/nodewake/internal/kube"
 	"github.com/nodewake/nodewake/internal/nodemodel"
+	"github.com/nodewake/nodewake/internal/provision/ladder"
 	"github.com/nodewake/nodewake/tagsync"
 )
 
@@ -81,8 +82,12 @@ func (s *Sources) fromAWS(ctx context.Context, now time.Time) (*inventory.Invent
 	if err := errors.Join(noNodes, noDaemonSets); err != nil {
 		s.Log.Warn("live nodes and DaemonSets may not be counted", "error", err)
 	}
+	planned, err := ladder.NewCatalog(s.Reader.Clients).Planned(ctx, s.Config, groups)
+	if err != nil {
+		s.Log.Warn("the sizes of pools that cannot be provisioned are not counted", "error", err)
+	}
 	planner := tagsync.Planner{Config: s.Config, Nodes: nodemodel.IndexNodes(nodes), Now: now}
-	return &inventory.Inventory{Time: now, Entries: tagsync.Entries(planner.Plans(groups), nil, planner.Nodes, fit.DaemonPods(daemonSets))}, nil
+	return &inventory.Inventory{Time: now, Entries: tagsync.Entries(planner.Plans(groups), planned, planner.Nodes, fit.DaemonPods(daemonSets))}, nil
 }
 
 func (s *Sources) published(ctx context.Context) (*inventory.Inventory, error) {
