@@ -78,16 +78,17 @@ func TestPlainYAMLIsCurrent(t *testing.T) {
 func TestWrongValuesAreRefusedByName(t *testing.T) {
 	t.Parallel()
 	for values, want := range map[string]string{
-		`cluster: ""`:                                   "cluster",
-		`region: "us-east-1 --profile=x"`:               "region",
-		`mode: dry-run`:                                 "mode",
-		`webhook: {replica: 3}`:                         "replica",
-		`webhook: {issuer: {name: vault}}`:              "webhook.certs=cert-manager",
-		`sync: {roleArn: nodewake-sync}`:                "roleArn",
-		`config: {pools: [{name: a, selector: {}}]}`:    "selector",
-		`config: {pools: [{nodeSelector: {gpu: yes}}]}`: "nodeSelector",
-		`config: {mode: audit}`:                         `config.mode is "audit"`,
-		`config: {cluster: other}`:                      `config.cluster is "other"`,
+		`cluster: ""`:                                          "cluster",
+		`region: "us-east-1 --profile=x"`:                      "region",
+		`mode: dry-run`:                                        "mode",
+		`webhook: {replica: 3}`:                                "replica",
+		`webhook: {issuer: {name: vault}}`:                     "webhook.certs=cert-manager",
+		`sync: {roleArn: nodewake-sync}`:                       "roleArn",
+		`config: {pools: [{name: a, selector: {}}]}`:           "selector",
+		`config: {pools: [{nodeSelector: {gpu: yes}}]}`:        "nodeSelector",
+		`{provision: {enabled: true}, sync: {enabled: false}}`: "needs sync.enabled",
+		`config: {mode: audit}`:                                `config.mode is "audit"`,
+		`config: {cluster: other}`:                             `config.cluster is "other"`,
 	} {
 		result := rig.Run(t, template(t, values))
 		assert.NotZero(t, result.ExitCode, values)

@@ -43,7 +43,8 @@ func valuesSchema() schema {
 			"certs":  oneOf("self-signed", "cert-manager"),
 			"issuer": object(fields{"name": matching(`[a-z0-9.-]*`), "kind": matching(`\w+`), "group": matching(`[a-z0-9.-]+`)}),
 		})),
-		"sync": object(loop),
+		"sync":      object(loop),
+		"provision": object(with(loop, fields{"prune": typed[bool](), "nodeGroupQuota": {Type: "integer", Minimum: new(1)}})),
 		"autoscaler": object(with(withAWS, fields{
 			"image": image, "expander": matching(`[a-z-]+(,[a-z-]+)*`), "balancingLabel": matching(`[\w./-]*`),
 			"extraArgs": {Type: "array", Items: new(matching(`--.+`))},

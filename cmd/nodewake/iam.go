@@ -27,6 +27,9 @@ func newIAMPolicyCommand(app *app) *cobra.Command {
 			if err != nil {
 				return usageError{err}
 			}
+			if job == "provision" && scope.NodeRole == "" {
+				app.log.Warn("this policy lets new nodes have any role; name theirs with --node-role")
+			}
 			encoder := json.NewEncoder(cmd.OutOrStdout())
 			encoder.SetIndent("", "  ")
 			return encoder.Encode(policy)
@@ -37,6 +40,7 @@ func newIAMPolicyCommand(app *app) *cobra.Command {
 	flags.StringVar(&scope.Cluster, "cluster", "", "EKS cluster (default: the config's)")
 	flags.StringVar(&scope.Region, "region", "", "limit the policy to this region (default: any)")
 	flags.StringVar(&scope.Account, "account", "", "limit the policy to this account id (default: any)")
+	flags.StringVar(&scope.NodeRole, "node-role", "", "for provision: `name` of the one role that new nodes may get (default: any)")
 	cobra.CheckErr(cmd.MarkFlagRequired("for"))
 	return cmd
 }

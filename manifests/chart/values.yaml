@@ -54,6 +54,23 @@ sync:
   # Further environment variables, such as HTTPS_PROXY.
   env: []
 
+# Creates and retires the node groups of pools that have a `provision` block.
+provision:
+  enabled: false
+  # A lease lets one replica work at a time.
+  replicas: 1
+  interval: 1m
+  roleArn: ""
+  # Delete the empty groups of pools that have left the config.
+  prune: false
+  # The account's quota of managed node groups in a cluster.
+  nodeGroupQuota: 30
+  # It keeps a trimmed copy of every running pod.
+  resources:
+    requests: {cpu: 20m, memory: 128Mi}
+    limits: {memory: 1Gi}
+  env: []
+
 # Cluster Autoscaler, for clusters that do not run it yet.
 autoscaler:
   enabled: false

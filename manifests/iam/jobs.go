@@ -14,6 +14,7 @@ var jobs = map[string]func(Scope) []Statement{
 	"sync":       syncStatements,
 	"doctor":     doctorStatements,
 	"autoscaler": autoscalerStatements,
+	"provision":  provisionStatements,
 }
 
 // Jobs names the jobs that have a policy.
@@ -54,10 +55,14 @@ func modelReads(s Scope, more ...string) []Statement {
 	}
 }
 
+func withOwnTagKeys(groups Condition) Condition {
+	groups["ForAllValues:StringLike"] = map[string][]string{"aws:TagKeys": {autoscaler.TemplatePrefix + "*", tagsync.MarkerKey}}
+	return groups
+}
+
 func syncStatements(s Scope) []Statement {
 	writeOwnTags := func(sid string, groups Condition) Statement {
-		groups["ForAllValues:StringLike"] = map[string][]string{"aws:TagKeys": {autoscaler.TemplatePrefix + "*", tagsync.MarkerKey}}
-		return s.onASGs(sid, groups, "autoscaling:CreateOrUpdateTags", "autoscaling:DeleteTags")
+		return s.onASGs(sid, withOwnTagKeys(groups), "autoscaling:CreateOrUpdateTags", "autoscaling:DeleteTags")
 	}
 	statements := append(modelReads(s), writeOwnTags("TagManagedGroups", asgTagIs("eks:cluster-name", s.Cluster)))
 	if s.SelfManaged {

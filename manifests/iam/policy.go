@@ -32,12 +32,15 @@ type Scope struct {
 	Cluster, Region, Account string
 	// SelfManaged takes in the cluster's ASGs that belong to no managed node group.
 	SelfManaged bool
+	// NodeRole is the role that provisioned nodes get, as its path and name. Empty means any.
+	NodeRole string
 }
 
 // None of these admits what IAM reads as a wildcard, a variable or an ARN's separator.
 var (
 	clusterName = regexp.MustCompile(`^[0-9A-Za-z][0-9A-Za-z_-]{0,99}$`)
 	regionName  = regexp.MustCompile(`^[a-z]+(-[a-z]+)+-[0-9]+$`)
+	roleName    = regexp.MustCompile(`^([\w+=,.@-]+/)*[\w+=,.@-]{1,64}$`)
 	accountID   = regexp.MustCompile(`^[0-9]{12}$`)
 )
 
@@ -49,6 +52,8 @@ func (s Scope) validate() error {
 		return fmt.Errorf("region %q: want a name such as eu-west-1", s.Region)
 	case s.Account != "" && !accountID.MatchString(s.Account):
 		return fmt.Errorf("account %q: want 12 digits", s.Account)
+	case s.NodeRole != "" && !roleName.MatchString(s.NodeRole):
+		return fmt.Errorf("node role %q: want what follows role/ in its ARN", s.NodeRole)
 	default:
 		return nil
 	}

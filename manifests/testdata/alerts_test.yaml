@@ -67,6 +67,7 @@ tests:
       - {series: nodewake_inventory_timestamp_seconds, values: 0x120}
       - {series: nodewake_certificate_expiry_timestamp_seconds, values: 86400x120}
       - {series: nodewake_config_valid, values: 0x120}
+      - {series: nodewake_provision_last_success_timestamp_seconds, values: 60x120}
       - {series: 'nodewake_sync_skipped_tags{nodegroup="gpu"}', values: 2x120}
       - {series: 'nodewake_sync_reverted_tags_total{nodegroup="gpu"}', values: 0+1x120}
     promql_expr_test:
@@ -78,5 +79,6 @@ tests:
           - {labels: '{alertname="NodewakeInventoryStale"}', value: 1}
           - {labels: '{alertname="NodewakeCertificateExpiring"}', value: 1}
           - {labels: '{alertname="NodewakeConfigInvalid"}', value: 1}
+          - {labels: '{alertname="NodewakeProvisionFailing"}', value: 1}
           - {labels: '{alertname="NodewakeTagsSkipped"}', value: 1}
           - {labels: '{alertname="NodewakeTagsReverted"}', value: 1}

@@ -41,7 +41,9 @@ func TestChart(t *testing.T) {
 	}
 	require.NoError(t, release.Apply(t.Context(),
 		`{apiVersion: v1, kind: Namespace, metadata: {name: nodewake, labels: {pod-security.kubernetes.io/enforce: restricted}}}`))
-	release.upgrade(t, "autoscaler: {enabled: true}")
+	release.upgrade(t, `{autoscaler: {enabled: true}, provision: {enabled: true}, config: {pools: [
+  {name: gpu, match: [{resources: [nvidia.com/gpu]}], nodeSelector: {usage: gpu}},
+  {name: batch, nodeSelector: {usage: batch}, provision: {from: gpu, instanceFamily: m5, maxNodesPerGroup: 2}}]}}`)
 
 	t.Run("pods meet the restricted level and spread over the system nodes", release.testPlacement)
 	t.Run("each identity has only its own rights", release.testRights)
@@ -90,7 +92,7 @@ func (r chartRelease) testPlacement(t *testing.T) {
 	rig.Eventually(t, func(t *assert.CollectT) {
 		pods, err := r.Client.CoreV1().Pods("nodewake").List(ctx, metav1.ListOptions{})
 		require.NoError(t, err)
-		require.Len(t, pods.Items, 4)
+		require.Len(t, pods.Items, 5)
 		var webhookNodes []string
 		for _, pod := range pods.Items {
 			assert.Contains(t, pod.Spec.NodeName, "system-", pod.Name)
@@ -120,11 +122,13 @@ func (r chartRelease) testRights(t *testing.T) {
 		{[]string{"sync"}, access{Verb: "update", Resource: "configmaps", Namespace: "nodewake", Name: "nodewake-inventory"}},
 		{nil, access{Verb: "update", Resource: "configmaps", Namespace: "nodewake", Name: "nodewake-config"}},
 		{nil, access{Verb: "update", Resource: "configmaps", Namespace: "kube-system", Name: "aws-auth"}},
+		{[]string{"provision"}, access{Verb: "update", Resource: "configmaps", Namespace: "nodewake", Name: "nodewake-provision"}},
+		{[]string{"autoscaler"}, access{Verb: "create", Resource: "events", Namespace: "default"}},
 		{[]string{"autoscaler"}, access{Verb: "update", Resource: "nodes"}},
 		{[]string{"autoscaler"}, access{Verb: "update", Group: "coordination.k8s.io", Resource: "leases", Namespace: "kube-system", Name: "cluster-autoscaler"}},
 	} {
 		var allowed []string
-		for _, component := range []string{"webhook", "sync", "autoscaler"} {
+		for _, component := range []string{"webhook", "sync", "provision", "autoscaler"} {
 			review, err := r.Client.AuthorizationV1().SubjectAccessReviews().Create(t.Context(), &authorizationv1.SubjectAccessReview{
 				Spec: authorizationv1.SubjectAccessReviewSpec{User: "system:serviceaccount:nodewake:nodewake-" + component, ResourceAttributes: &tc.attempt},
 			}, metav1.CreateOptions{})
@@ -139,7 +143,7 @@ func (r chartRelease) testRights(t *testing.T) {
 
 func (r chartRelease) testCommands(t *testing.T) {
 	ctx, address := t.Context(), rig.FreeAddress()
-	syncer := rig.Start(t, r.command(t, "sync"))
+	syncer, provisioner := rig.Start(t, r.command(t, "sync")), rig.Start(t, r.command(t, "provision"))
 	webhook := rig.Start(t, r.command(t, "webhook", "--listen", address, "--url", "https://"+address+"/mutate"))
 	gpuPod := rig.Pod("default", "train", rig.Resources{"nvidia.com/gpu": "1"})
 	routedTo := func(t require.TestingT) string {
@@ -153,10 +157,12 @@ func (r chartRelease) testCommands(t *testing.T) {
 		assert.Positive(t, inventory)
 		synced, _ := syncer.Metric("nodewake_sync_last_success_timestamp_seconds")
 		assert.Positive(t, synced)
+		provisioned, _ := provisioner.Metric("nodewake_provision_actions_total", `action="create"`)
+		assert.Positive(t, provisioned)
 	})
 
 	var exposed string
-	for _, daemon := range []*rig.Daemon{syncer, webhook} {
+	for _, daemon := range []*rig.Daemon{syncer, provisioner, webhook} {
 		assert.NotContains(t, daemon.Logs(), "forbidden")
 		metrics, err := daemon.Get("/metrics")
 		require.NoError(t, err)

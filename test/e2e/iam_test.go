@@ -83,6 +83,8 @@ func iamConditionHolds(t *testing.T, condition iam.Condition, facts map[string][
 			switch values := facts[key]; operator {
 			case "StringEquals":
 				holds = len(values) == 1 && slices.Contains(accepted, values[0])
+			case "StringLike":
+				holds = len(values) == 1 && slices.ContainsFunc(accepted, func(pattern string) bool { return iamLike(pattern, values[0]) })
 			case "Null":
 				holds = (len(values) == 0) == (accepted[0] == "true")
 			case "ForAllValues:StringLike":

@@ -25,7 +25,7 @@ type Call struct {
 	NodeGroups, ASGs []string
 	// Tags are those that the call writes or deletes.
 	Tags map[string]string
-	// ResourceTags are those that the first of ASGs had before the call.
+	// ResourceTags are those that the first of ASGs had before the call or, in a call to EKS, the node group.
 	ResourceTags map[string]string
 }
 
@@ -195,7 +195,7 @@ func (a *AWS) identifyGroups(call *Call) {
 	}
 	for _, name := range named {
 		if group := a.nodeGroups[name]; group != nil {
-			call.ASGs = append(call.ASGs, group.asg)
+			call.ASGs, call.ResourceTags = append(call.ASGs, group.asg), group.input.Tags
 		}
 	}
 }

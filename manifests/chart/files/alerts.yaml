@@ -100,6 +100,16 @@ groups:
           summary: Some tags of {{ $labels.nodegroup }} cannot be written, so it may not wake for every pod that it could run.
           description: nodewake sync --dry-run lists them with the reason.
 
+  - name: nodewake-provision
+    rules:
+      - alert: NodewakeProvisionFailing
+        expr: time() - max(nodewake_provision_last_success_timestamp_seconds) > 900
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The provisioner cannot give some pool its node groups.
+          description: Its log and the events in its namespace name the pool, the group and the cause.
+
   - name: nodewake
     rules:
       - alert: NodewakeConfigInvalid

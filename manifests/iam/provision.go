@@ -1,0 +1,46 @@
+package iam
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/nodewake/nodewake/internal/provision/ladder"
+)
+
+func provisionStatements(s Scope) []Statement {
+	// The provisioner reads no self-managed group.
+	s.SelfManaged = false
+	tags := ladder.Tags(s.Cluster, "")
+	owned := func(prefix string) Condition {
+		return Condition{"StringEquals": {prefix + ladder.OwnerTag: {tags[ladder.OwnerTag]}}}
+	}
+	onlyOwnTags := owned("aws:RequestTag/")
+	onlyOwnTags["ForAllValues:StringLike"] = map[string][]string{"aws:TagKeys": slices.Sorted(maps.Keys(tags))}
+	cluster, ownGroups := s.arn("eks", "cluster/"+s.Cluster), s.arn("eks", "nodegroup/"+s.Cluster+"/"+ladder.NamePrefix+"*/*")
+	ownASGs := asgTagIs("eks:cluster-name", s.Cluster)
+	ownASGs["StringLike"] = map[string][]string{"autoscaling:ResourceTag/eks:nodegroup-name": {ladder.NamePrefix + "*"}}
+
+	return slices.Concat(modelReads(s), []Statement{
+		s.onCluster("ReadCluster", "eks:DescribeCluster"),
+		allow("CreateOwnGroups", cluster, onlyOwnTags, "eks:CreateNodegroup", "eks:TagResource"),
+		allow("TagOwnGroups", ownGroups, onlyOwnTags, "eks:TagResource"),
+		allow("ChangeOwnGroups", ownGroups, owned("aws:ResourceTag/"), "eks:DeleteNodegroup", "eks:UpdateNodegroupConfig"),
+		s.onASGs("WriteFirstTemplateTags", withOwnTagKeys(ownASGs), "autoscaling:CreateOrUpdateTags"),
+	}, checkedByEKS(s))
+}
+
+// checkedByEKS is what EKS requires of whoever creates a node group. The provisioner makes none of these calls.
+func checkedByEKS(s Scope) []Statement {
+	role := func(name string) string {
+		return "arn:" + s.partition() + ":iam::" + cmp.Or(s.Account, "*") + ":role/" + name
+	}
+	nodeRole := role(cmp.Or(s.NodeRole, "*"))
+	return []Statement{
+		allow("EKSPassNodeRole", nodeRole, Condition{"StringEquals": {"iam:PassedToService": {"eks.amazonaws.com"}}}, "iam:PassRole"),
+		allow("EKSCheckNodeRole", nodeRole, nil, "iam:GetRole", "iam:ListAttachedRolePolicies"),
+		allow("EKSCheckServiceRole", role("*AWSServiceRoleForAmazonEKSNodegroup"), nil, "iam:GetRole"),
+		allow("EKSCheckLaunchTemplate", "*", Condition{"ArnLike": {"ec2:LaunchTemplate": {s.arn("ec2", "launch-template/*")}}}, "ec2:RunInstances"),
+		allow("EKSCheckLaunchTemplateTags", "*", Condition{"StringEquals": {"ec2:CreateAction": {"RunInstances"}}}, "ec2:CreateTags"),
+	}
+}
