@@ -97,10 +97,14 @@ func (l *Loop) record(ctx context.Context, plan *Plan) {
 	}
 	sightings := map[Note]int{}
 	for _, note := range findings(plan) {
-		sightings[note] = l.sightings[note] + 1
+		key := note
+		if note.volatile {
+			key.Message = ""
+		}
+		sightings[key] = l.sightings[key] + 1
 		log := l.provisioner.Log.With("pool", note.Pool, "subject", note.Subject, "finding", note.Message)
 		eventType, reason := corev1.EventTypeNormal, "Noted"
-		switch seen := sightings[note]; {
+		switch seen := sightings[key]; {
 		case note.Problem && seen == 1:
 			eventType, reason = corev1.EventTypeWarning, "Blocked"
 			log.Error("found a problem")

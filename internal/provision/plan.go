@@ -64,6 +64,9 @@ type Note struct {
 	Message string `json:"message"`
 	// Problem is set if the pool lacks something that the config asks for.
 	Problem bool `json:"problem,omitempty"`
+
+	// volatile is set if the message may change while the finding stays the same.
+	volatile bool
 }
 
 // planner holds a plan in the making.

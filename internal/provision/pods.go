@@ -70,7 +70,10 @@ func (p *planner) sortPods() map[string][]*waitingPod {
 // poolOf returns the provisioned pool that a pod was routed to, asks for by itself, or would be routed to.
 func (p *planner) poolOf(pod *corev1.Pod) *config.Pool {
 	if routed := p.Config.Pool(pod.Annotations[routing.RoutedAnnotation]); routed != nil && routed.Provision != nil {
-		return routed
+		// The pool's selector may have changed since.
+		if routing.Contradiction(&pod.Spec, routed.NodeSelector) == "" {
+			return routed
+		}
 	}
 	var chosen *config.Pool
 	for _, l := range p.Ladders {

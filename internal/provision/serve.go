@@ -60,7 +60,7 @@ func (pl *pool) serve(waiting []*waitingPod) *wish {
 		s.place(pod)
 	}
 	if s.unserved > maxPodNotes {
-		pl.note(pl.config.Name, "pods", "nothing is added for %s more", text.Count(s.unserved-maxPodNotes, "pod"))
+		s.notePods("further pods", "nothing is added for "+text.Count(s.unserved-maxPodNotes, "pod"))
 	}
 	return s.wish
 }
@@ -142,6 +142,10 @@ func (s *server) closest(pod *fit.Pod) string {
 
 func (s *server) turnAway(pod *waitingPod, why func() string) {
 	if s.unserved++; s.unserved <= maxPodNotes {
-		s.note(s.config.Name, "pod "+pod.name(), "nothing is added: %s", why())
+		s.notePods("pod "+pod.name(), "nothing is added: "+why())
 	}
+}
+
+func (s *server) notePods(subject, message string) {
+	s.plan.Notes = append(s.plan.Notes, Note{Pool: s.config.Name, Subject: subject, Message: message, volatile: true})
 }

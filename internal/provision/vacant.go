@@ -47,7 +47,7 @@ func (v *vacantRoom) add(pl *pool, g *group) {
 			continue
 		}
 		arrived++
-		// Without the running pods, the room on a node is unknown.
+		// Without the running pods, a node's room is unknown. With a taint beyond its group's, it may be of no use.
 		if pl.Paced && nodemodel.IsOpen(node) && len(node.Spec.Taints) <= len(g.node.Taints) {
 			room := v.axes.Of(node.Status.Allocatable)
 			for _, pod := range pl.onNode[node.Name] {

@@ -61,7 +61,7 @@ func Route(cfg *config.Config, pod *corev1.Pod, cluster *Cluster, now time.Time)
 	if pool == nil {
 		return d
 	}
-	if d.Reason = contradiction(&pod.Spec, pool.NodeSelector); d.Reason != "" {
+	if d.Reason = Contradiction(&pod.Spec, pool.NodeSelector); d.Reason != "" {
 		return d
 	}
 
@@ -93,8 +93,8 @@ func Route(cfg *config.Config, pod *corev1.Pod, cluster *Cluster, now time.Time)
 	return d
 }
 
-// contradiction says how the pod's own wishes rule out nodes with these labels.
-func contradiction(spec *corev1.PodSpec, selector map[string]string) string {
+// Contradiction says how the pod's own wishes rule out nodes with these labels.
+func Contradiction(spec *corev1.PodSpec, selector map[string]string) string {
 	for key, want := range selector {
 		if have, ok := spec.NodeSelector[key]; ok && have != want {
 			return "its own nodeSelector contradicts the pool's"

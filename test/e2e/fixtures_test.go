@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"maps"
+	"slices"
 	"strings"
 	"testing"
 
@@ -102,11 +103,11 @@ func (s site) templateTags(t *testing.T, group string) map[string]string {
 // join adds an instance to a group, and registers it as this node.
 func (s site) join(t *testing.T, group string, node rig.Node) *corev1.Node {
 	t.Helper()
-	before, err := s.aws.DesiredCapacity(t.Context(), group)
+	before, err := s.aws.Instances(t.Context(), group)
 	require.NoError(t, err)
-	instances, err := s.aws.Scale(t.Context(), group, before+1)
+	instances, err := s.aws.Scale(t.Context(), group, int32(len(before))+1)
 	require.NoError(t, err)
-	instance := instances[before]
+	instance := slices.DeleteFunc(instances, func(i rig.Instance) bool { return slices.Contains(before, i) })[0]
 	labels := map[string]string{corev1.LabelInstanceTypeStable: instance.Type, corev1.LabelTopologyZone: instance.Zone}
 	maps.Copy(labels, node.Labels)
 	node.Labels, node.ProviderID = labels, instance.ProviderID()

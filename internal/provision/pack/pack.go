@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/nodewake/nodewake/internal/fit"
 )
@@ -51,8 +52,7 @@ func AxesOf(pods []*fit.Pod) Axes {
 // Of measures a resource list.
 func (axes Axes) Of(list corev1.ResourceList) (amounts Amounts) {
 	for i, name := range axes {
-		quantity := list[name]
-		amounts[i] = quantity.MilliValue()
+		amounts[i] = thousandths(list[name])
 	}
 	return amounts
 }
@@ -60,10 +60,18 @@ func (axes Axes) Of(list corev1.ResourceList) (amounts Amounts) {
 // Free measures what a node has beside its DaemonSets.
 func (axes Axes) Free(node *fit.Node) (amounts Amounts) {
 	for i, name := range axes {
-		free := node.Free(name)
-		amounts[i] = free.MilliValue()
+		amounts[i] = thousandths(node.Free(name))
 	}
 	return amounts
+}
+
+// thousandths stops at a figure that no node has, where a larger one would overflow.
+func thousandths(q resource.Quantity) int64 {
+	const most = 1 << 50
+	if q.AsApproximateFloat64() > most {
+		return most * 1000
+	}
+	return q.MilliValue()
 }
 
 // Set is a set of sizes, as a bit for each index. A family has far fewer than 64.
@@ -137,7 +145,7 @@ func (p *Problem) Price(usable Set, favoured int) (total int64) {
 		if i == 0 || *item != p.items[i-1] {
 			at = 0
 		}
-		for at < len(nodes) && !(item.Fits.Has(nodes[at].size) && nodes[at].room.Holds(&item.Need)) {
+		for at < len(nodes) && (!item.Fits.Has(nodes[at].size) || !nodes[at].room.Holds(&item.Need)) {
 			at++
 		}
 		if at == len(nodes) {

@@ -1,0 +1,107 @@
+package export
+
+import (
+	"testing"
+
+	ekstypes "github.com/aws/aws-sdk-go-v2/service/eks/types"
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+	"github.com/hashicorp/hcl/v2/hclwrite"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"pgregory.net/rapid"
+	"sigs.k8s.io/yaml"
+
+	"github.com/nodewake/nodewake/internal/cloud"
+	"github.com/nodewake/nodewake/internal/config"
+	"github.com/nodewake/nodewake/internal/fit"
+	"github.com/nodewake/nodewake/internal/provision/ladder"
+)
+
+func ladders(t require.TestingT, role, label string) []*ladder.Ladder {
+	cfg, err := config.Parse([]byte(`pools: [{name: p, nodeSelector: {for: x}, tolerations: [{key: gpu, operator: Exists}], provision: {from: base, minNodes: 1, maxNodesPerGroup: 2}}]`))
+	require.NoError(t, err)
+	cfg.Pools[0].NodeSelector["for"] = label
+	m5 := &cloud.InstanceType{Name: "m5.large", Architecture: "amd64", VCPUs: 2, MemoryMiB: 8192}
+	from := &cloud.Group{
+		Cluster: "prod", Types: []*cloud.InstanceType{m5}, OwnLaunch: &cloud.Launch{ID: "lt-1", Version: 7},
+		Nodegroup: &ekstypes.Nodegroup{AmiType: "BOTTLEROCKET_x86_64", CapacityType: "SPOT", NodeRole: &role},
+	}
+	l, err := ladder.Build(&cfg.Pools[0], from, "", []ladder.Subnet{{ID: "subnet-1", Zone: fit.Zone{Name: "a"}}}, []ladder.Offer{{InstanceType: m5, Zones: []string{"a"}}})
+	require.NoError(t, err)
+	return []*ladder.Ladder{l}
+}
+
+func TestTerraform(t *testing.T) {
+	code := Terraform(ladders(t, "role", "x"))
+	assert.Equal(t, `# Printed by nodewake provision. Node groups: 1. Most vCPUs: 4.
+
+resource "aws_eks_node_group" "nw-p-m5-large-a" {
+  cluster_name    = "prod"
+  node_group_name = "nw-p-m5-large-a"
+  node_role_arn   = "role"
+  subnet_ids      = ["subnet-1"]
+  instance_types  = ["m5.large"]
+  capacity_type   = "SPOT"
+  ami_type        = "BOTTLEROCKET_x86_64"
+
+  labels = {
+    "for"                       = "x"
+    "nodewake.io/balance-group" = "nw-p-m5-large"
+  }
+
+  taint {
+    key    = "gpu"
+    value  = "true"
+    effect = "NO_SCHEDULE"
+  }
+
+  launch_template {
+    id      = "lt-1"
+    version = "7"
+  }
+
+  scaling_config {
+    min_size     = 1
+    desired_size = 1
+    max_size     = 2
+  }
+
+  lifecycle {
+    ignore_changes = [scaling_config[0].desired_size]
+  }
+}
+`, code)
+	assert.Equal(t, code, string(hclwrite.Format([]byte(code))))
+}
+
+func TestEksctl(t *testing.T) {
+	code, err := Eksctl("prod", "eu-west-1", ladders(t, "role", "x"))
+	require.NoError(t, err)
+	assert.YAMLEq(t, `{apiVersion: eksctl.io/v1alpha5, kind: ClusterConfig, metadata: {name: prod, region: eu-west-1}, managedNodeGroups: [{
+  name: nw-p-m5-large-a, instanceTypes: [m5.large], amiFamily: Bottlerocket, spot: true, subnets: [subnet-1], privateNetworking: true,
+  minSize: 1, desiredCapacity: 1, maxSize: 2, launchTemplate: {id: lt-1, version: "7"}, iam: {instanceRoleARN: role},
+  labels: {for: x, nodewake.io/balance-group: nw-p-m5-large}, taints: [{key: gpu, value: "true", effect: NoSchedule}]}]}`, code)
+}
+
+func TestUsersTextStaysText(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		text := rapid.StringMatching(`yes|null|1e3|0x1F|(\$\{a\}|%\{if\}|[$%{}"'\\#:, \n\ta]){1,12}`).Draw(t, "text")
+		given := ladders(t, text, text)
+
+		file, problems := hclsyntax.ParseConfig([]byte(Terraform(given)), "main.tf", hcl.InitialPos)
+		require.Empty(t, problems)
+		attributes := file.Body.(*hclsyntax.Body).Blocks[0].Body.Attributes
+		role, problems := attributes["node_role_arn"].Expr.Value(nil)
+		require.Empty(t, problems)
+		labels, problems := attributes["labels"].Expr.Value(nil)
+		require.Empty(t, problems)
+		assert.Equal(t, []string{text, text}, []string{role.AsString(), labels.GetAttr("for").AsString()})
+
+		code, err := Eksctl(text, "eu-west-1", given)
+		require.NoError(t, err)
+		var parsed clusterConfig
+		require.NoError(t, yaml.UnmarshalStrict([]byte(code), &parsed))
+		assert.Equal(t, []string{text, text}, []string{parsed.Metadata.Name, parsed.ManagedNodeGroups[0].Labels["for"]})
+	})
+}
