@@ -3,20 +3,14 @@ package kube
 import (
 	"context"
 	"fmt"
-	"sync"
-	"sync/atomic"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/pager"
-
-	"github.com/nodewake/nodewake/internal/daemon"
 )
 
 // callTimeout keeps an API server that accepts connections and never answers from hanging a command.
@@ -102,76 +96,4 @@ func Index[T any](objects []*T) func(namespace, name string) *T {
 		byName[cache.MetaObjectToName(any(object).(metav1.Object))] = object
 	}
 	return func(namespace, name string) *T { return byName[cache.NewObjectName(namespace, name)] }
-}
-
-// Cache mirrors a resource while its informer runs. Its objects are shared: do not change them.
-type Cache[T any] struct {
-	cache.SharedIndexInformer
-
-	plural    string
-	failure   atomic.Pointer[error]
-	firstWait sync.Once
-}
-
-// Cache returns a mirror of the resource. Start it with RunWithContext.
-func (r Resource[T]) Cache(client kubernetes.Interface) *Cache[T] {
-	_, example := newObject[T]()
-	c := &Cache[T]{SharedIndexInformer: cache.NewSharedIndexInformer(r.listWatch(client), example, 0, nil), plural: r.plural}
-	// Both setters fail only on an informer that has started.
-	_ = c.SetTransform(func(object any) (any, error) { return r.trim(object.(*T)), nil })
-	_ = c.SetWatchErrorHandlerWithContext(func(ctx context.Context, reflector *cache.Reflector, err error) {
-		c.failure.Store(&err)
-		cache.DefaultWatchErrorHandler(ctx, reflector, err)
-	})
-	return c
-}
-
-// Watch returns a mirror of the resource that the daemon runs, and waits for before it is ready.
-func (r Resource[T]) Watch(d *daemon.Daemon, client kubernetes.Interface) *Cache[T] {
-	c := r.Cache(client)
-	d.Keep(c.RunWithContext)
-	d.ReadyWhen(c.Ready)
-	return c
-}
-
-// Ready returns nil once the cache has been filled, or the cluster has turned out not to serve the kind.
-func (c *Cache[T]) Ready() error {
-	switch failure := c.failure.Load(); {
-	case c.HasSynced(), failure != nil && apierrors.IsNotFound(*failure):
-		return nil
-	case failure != nil:
-		return *failure
-	default:
-		return fmt.Errorf("%s have not been read yet", c.plural)
-	}
-}
-
-// Find returns one object, or nil.
-func (c *Cache[T]) Find(namespace, name string) *T {
-	object, _, _ := c.GetStore().GetByKey(cache.NewObjectName(namespace, name).String())
-	found, _ := object.(*T)
-	return found
-}
-
-// All returns every object in no order, or why the cache is not ready.
-func (c *Cache[T]) All() ([]*T, error) {
-	if err := c.Ready(); err != nil {
-		return nil, err
-	}
-	stored := c.GetStore().List()
-	objects := make([]*T, len(stored))
-	for i, object := range stored {
-		objects[i] = object.(*T)
-	}
-	return objects, nil
-}
-
-// Await is All, but first gives a cache that has just started some seconds to fill.
-func (c *Cache[T]) Await(ctx context.Context) ([]*T, error) {
-	c.firstWait.Do(func() {
-		_ = wait.PollUntilContextTimeout(ctx, 20*time.Millisecond, 10*time.Second, true, func(context.Context) (bool, error) {
-			return c.HasSynced() || c.failure.Load() != nil, nil
-		})
-	})
-	return c.All()
 }

@@ -139,6 +139,13 @@ func TestControlPlaneFaults(t *testing.T) {
 		report(t, "tags follow again after", back)
 	})
 
+	t.Run("the webhook's watches resume", func(t *testing.T) {
+		rig.Eventually(t, func(t *assert.CollectT) { assert.NotEmpty(t, i.registration(t).Webhooks) })
+		report(t, "the emptied registration is repaired after", back)
+		i.awaitSync(t, "after-outage", webhooks)
+		report(t, "the new inventory is in use after", back)
+	})
+
 	t.Run("a second syncer takes over from a killed one", func(t *testing.T) {
 		var leader, standby replica
 		rig.Eventually(t, func(t *assert.CollectT) {
@@ -152,14 +159,6 @@ func TestControlPlaneFaults(t *testing.T) {
 		i.awaitTag(t, "after-takeover")
 		report(t, "tags follow again after", start)
 		assert.Equal(t, 1.0, metric(t, standby, "nodewake_leader"))
-	})
-
-	// Watches back off during an outage, so this comes last and the takeover shares its wait.
-	t.Run("the webhook's watches resume", func(t *testing.T) {
-		rig.Eventually(t, func(t *assert.CollectT) { assert.NotEmpty(t, i.registration(t).Webhooks) })
-		report(t, "the emptied registration is repaired after", back)
-		i.awaitSync(t, "after-outage", webhooks)
-		report(t, "the new inventory is in use after", back)
 	})
 }
 
