@@ -31,7 +31,7 @@ type Cache[T any] struct {
 func (r Resource[T]) Cache(client kubernetes.Interface) *Cache[T] {
 	_, example := newObject[T]()
 	c, source := &Cache[T]{plural: r.plural}, r.listWatch(client)
-	source.WatchFuncWithContext = c.redialing(source.WatchFuncWithContext)
+	source.ListWithContextFunc, source.WatchFuncWithContext = r.listForInformer(client), c.redialing(source.WatchFuncWithContext)
 	c.SharedIndexInformer = cache.NewSharedIndexInformer(source, example, 0, nil)
 	// Both setters fail only on an informer that has started.
 	_ = c.SetTransform(func(object any) (any, error) { return r.trim(object.(*T)), nil })

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	metainternal "k8s.io/apimachinery/pkg/apis/meta/internalversion"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes"
@@ -37,7 +38,7 @@ func (r Resource[T]) Where(fields string) Resource[T] {
 	return r
 }
 
-// Trimmed keeps still less of each object. trim gets a copy that it may change.
+// Trimmed keeps still less of each object. trim gets a copy that it may change, and may get its own result again.
 func (r Resource[T]) Trimmed(trim func(*T) *T) Resource[T] {
 	first := r.trim
 	r.trim = func(object *T) *T { return trim(first(object)) }
@@ -56,22 +57,44 @@ func newObject[T any]() (*T, runtime.Object) {
 
 // List reads all the objects, a page at a time.
 func (r Resource[T]) List(ctx context.Context, client kubernetes.Interface) ([]*T, error) {
+	objects, _, err := r.list(ctx, client)
+	return objects, err
+}
+
+// list trims each page as it comes, and also returns the version that a watch can go on from.
+func (r Resource[T]) list(ctx context.Context, client kubernetes.Interface) (objects []*T, version string, err error) {
 	source := r.listWatch(client)
 	pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 		ctx, cancel := context.WithTimeout(ctx, callTimeout)
 		defer cancel()
-		return source.ListWithContext(ctx, options)
+		page, err := source.ListWithContext(ctx, options)
+		if list, ok := page.(metav1.ListInterface); ok {
+			version = list.GetResourceVersion()
+		}
+		return page, err
 	})
 	pages.PageBufferSize = 1
-	var objects []*T
-	err := pages.EachListItem(ctx, metav1.ListOptions{}, func(object runtime.Object) error {
+	err = pages.EachListItem(ctx, metav1.ListOptions{}, func(object runtime.Object) error {
 		objects = append(objects, r.trim(any(object).(*T)))
 		return nil
 	})
 	if err != nil {
-		return nil, fmt.Errorf("list %s: %w", r.plural, err)
+		return nil, "", fmt.Errorf("list %s: %w", r.plural, err)
 	}
-	return objects, nil
+	return objects, version, nil
+}
+
+// listForInformer replaces an informer's own list which, where the API server cannot
+// stream, takes every object in one answer and holds them all whole.
+func (r Resource[T]) listForInformer(client kubernetes.Interface) cache.ListWithContextFunc {
+	return func(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
+		objects, version, err := r.list(ctx, client)
+		list := &metainternal.List{ListMeta: metav1.ListMeta{ResourceVersion: version}}
+		for _, object := range objects {
+			list.Items = append(list.Items, any(object).(runtime.Object))
+		}
+		return list, err
+	}
 }
 
 // Lister returns List in the form of a cache's Await, for code that serves both single passes and loops.
