@@ -2,14 +2,11 @@ package webhook
 
 import (
 	"bytes"
-	"context"
 	"errors"
 	"io"
 	"net/http"
 	"sync"
 	"time"
-
-	"golang.org/x/sync/semaphore"
 )
 
 const (
@@ -17,9 +14,6 @@ const (
 	MaxBody = 6 << 20
 	// smallBody is the most that a request may hold without asking the budget.
 	smallBody = 32 << 10
-	// bodyBudget bounds the memory of all larger bodies together.
-	bodyBudget = 16 << 20
-	budgetWait = 2 * time.Second
 )
 
 var (
@@ -35,12 +29,12 @@ type refusal struct {
 
 // bodyReader reads request bodies into reused buffers, within a bound on memory.
 type bodyReader struct {
-	budget  *semaphore.Weighted
+	budget  budget
 	buffers sync.Pool
 }
 
 func newBodyReader() *bodyReader {
-	reader := &bodyReader{budget: semaphore.NewWeighted(bodyBudget)}
+	reader := &bodyReader{}
 	reader.buffers.New = func() any { return &body{reader: reader} }
 	return reader
 }
@@ -48,8 +42,8 @@ func newBodyReader() *bodyReader {
 type body struct {
 	bytes.Buffer
 
-	reader   *bodyReader
-	reserved int64
+	reader *bodyReader
+	share  *share
 }
 
 func (br *bodyReader) read(w http.ResponseWriter, r *http.Request) (*body, *refusal) {
@@ -57,7 +51,7 @@ func (br *bodyReader) read(w http.ResponseWriter, r *http.Request) (*body, *refu
 		return nil, &refusal{status: http.StatusRequestEntityTooLarge, cause: errTooLarge}
 	}
 	b := br.buffers.Get().(*body)
-	err := b.fill(r.Context(), http.MaxBytesReader(w, r.Body, MaxBody), r.ContentLength)
+	err := b.fill(w, r)
 	if err == nil {
 		return b, nil
 	}
@@ -72,32 +66,30 @@ func (br *bodyReader) read(w http.ResponseWriter, r *http.Request) (*body, *refu
 }
 
 // fill takes from the budget only once a body has proved large, so that announcing one holds nothing.
-func (b *body) fill(ctx context.Context, source io.Reader, length int64) error {
+func (b *body) fill(w http.ResponseWriter, r *http.Request) error {
+	source := http.MaxBytesReader(w, r.Body, MaxBody)
 	read, err := b.ReadFrom(io.LimitReader(source, smallBody))
 	if err != nil || read < smallBody {
 		return err
 	}
-	size := length
-	if length < 0 {
+	size := r.ContentLength
+	if size < 0 {
 		size = MaxBody
 	}
-	if !b.reader.budget.TryAcquire(size) {
-		ctx, cancel := context.WithTimeout(ctx, budgetWait)
-		defer cancel()
-		if b.reader.budget.Acquire(ctx, size) != nil {
-			return errBusy
-		}
+	interrupt := func() { _ = http.NewResponseController(w).SetReadDeadline(time.Now()) }
+	if b.share = b.reader.budget.take(r.Context(), size, interrupt); b.share == nil {
+		return errBusy
 	}
-	b.reserved = size
-	b.Grow(int(max(length-read, 0)) + bytes.MinRead)
+	defer b.reader.budget.arrived(b.share)
+	b.Grow(int(size-read) + bytes.MinRead)
 	_, err = b.ReadFrom(source)
 	return err
 }
 
 func (b *body) release() {
-	if b.reserved > 0 {
-		b.reader.budget.Release(b.reserved)
-		b.reserved = 0
+	if b.share != nil {
+		b.reader.budget.release(b.share)
+		b.share = nil
 	}
 	// A rare huge buffer is not worth keeping.
 	if b.Cap() <= 512<<10 {

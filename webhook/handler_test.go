@@ -179,7 +179,7 @@ func TestWhatIsNoReviewIsRefused(t *testing.T) {
 	} {
 		assert.Equal(t, c.want, post(h, c.body).Code, name)
 	}
-	assert.True(t, h.bodies.budget.TryAcquire(bodyBudget), "every refusal gives its memory back")
+	assert.Zero(t, h.bodies.budget.used, "every refusal gives its memory back")
 }
 
 func TestTheLargestPodIsRouted(t *testing.T) {
