@@ -35,6 +35,8 @@ type Cluster struct {
 	Client     *kubernetes.Clientset
 	Config     *rest.Config
 	Kubeconfig string
+	// Etcd is the URL of the API server's storage.
+	Etcd string
 
 	dir           string
 	apiServerArgs []string
@@ -58,6 +60,7 @@ func StartCluster(ctx context.Context, options ClusterOptions) (*Cluster, error)
 
 func (c *Cluster) start(ctx context.Context, options ClusterOptions) error {
 	address, etcd := FreeAddress(), "http://"+FreeAddress()
+	c.Etcd = etcd
 	if err := c.createCredentials(address); err != nil {
 		return err
 	}

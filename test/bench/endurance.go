@@ -1,0 +1,141 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/nodewake/nodewake/test/bench/traffic"
+	"github.com/nodewake/nodewake/test/rig"
+	"github.com/nodewake/nodewake/test/sample"
+)
+
+const (
+	// changeEvery is the time between reloads of the config, and between new certificates.
+	changeEvery = 10 * time.Second
+	crowd       = 3000
+	periods     = 5
+)
+
+func endurance(ctx context.Context) error {
+	e, err := newSyncedEstate(ctx)
+	if err != nil {
+		return err
+	}
+	defer e.close()
+	ca, err := rig.Certificate{Age: time.Hour, Left: *duration + time.Hour}.Issue()
+	if err != nil {
+		return err
+	}
+	e.caBundle = ca.Cert
+	if err := errors.Join(e.write("ca.crt", string(ca.Cert)), e.change(ca, 0)); err != nil {
+		return err
+	}
+	command := e.webhook()
+	command.Env = []string{fmt.Sprintf("GOMEMLIMIT=%dMiB", *memoryCap)} // as in the chart
+	webhook, err := e.startWebhook(ctx, command)
+	if err != nil {
+		return err
+	}
+	defer webhook.Kill()
+	if err := capMemory(ctx, webhook.Process); err != nil {
+		return err
+	}
+
+	timed, stop := context.WithTimeout(ctx, *duration)
+	defer stop()
+	work, timed := errgroup.WithContext(timed)
+	steady := e.steady(webhook, 16*time.Millisecond)
+	var tally traffic.Tally
+	work.Go(func() error {
+		tally = steady.Run(timed)
+		return nil
+	})
+	work.Go(func() (err error) {
+		for i := 1; timed.Err() == nil && err == nil; i++ {
+			err = e.change(ca, i)
+			sleep(timed, changeEvery)
+		}
+		return err
+	})
+	var rss []float64
+	work.Go(func() error {
+		for ; timed.Err() == nil; sleep(timed, *duration/(100*periods)) {
+			rss = append(rss, usageOf(webhook.Process).rss)
+		}
+		return nil
+	})
+	hostiles := traffic.Hostiles(sample.New(*seed).Review(home, 0), crowd)
+	fates := make([][]traffic.Fate, len(hostiles))
+	work.Go(func() error {
+		for timed.Err() == nil {
+			for i, hostile := range hostiles {
+				fate, err := hostile.Run(steady.Server)
+				if err != nil {
+					return err
+				}
+				fates[i] = append(fates[i], fate)
+			}
+		}
+		return nil
+	})
+	if err := errors.Join(work.Wait(), ctx.Err()); err != nil {
+		return fmt.Errorf("%w\n%.4000s", err, webhook.Logs())
+	}
+	reportEndurance(webhook, tally, rss)
+	reportHostiles(hostiles, fates)
+	return nil
+}
+
+// capMemory has the kernel refuse the process any mapping that could take its RSS past the cap,
+// which ends a Go program. Unlike a cgroup, that needs no privilege.
+func capMemory(ctx context.Context, p *rig.Process) error {
+	now := usageOf(p)
+	limit := fmt.Sprintf("--data=%.0f", (now.mapped+float64(*memoryCap)-now.rss)*mebibyte)
+	_, err := rig.Command{Program: "prlimit", Args: []string{"--pid", fmt.Sprint(p.PID()), limit}}.Output(ctx)
+	return err
+}
+
+// change writes a new certificate, and a config that has gained or lost a pool.
+func (e *estate) change(ca rig.Pair, step int) error {
+	leaf, err := rig.Certificate{Hosts: []string{"127.0.0.1"}, Age: time.Hour, Left: time.Hour, Issuer: &ca}.Issue()
+	return errors.Join(err, e.write("tls.key", string(leaf.Key)), e.write("tls.crt", string(leaf.Cert)),
+		e.write("config.yaml", size{pools: e.pools + step%2}.config()))
+}
+
+func reportEndurance(webhook *rig.Daemon, tally traffic.Tally, rss []float64) {
+	var medians []float64
+	for period := range periods {
+		medians = append(medians, median(rss[period*len(rss)/periods:(period+1)*len(rss)/periods]))
+	}
+	peak := usageOf(webhook.Process).peak
+	table(fmt.Sprintf("%v under a cap of %d MiB", *duration, *memoryCap), "Result", "Target", "Met")
+	row("Good reviews | %d, of which %d failed | none fails | %s", len(tally.Latencies), tally.Failed, met(tally.Failed == 0))
+	row("Their latency | median %.1f ms, 99th percentile %.1f ms, longest %.0f ms | | ",
+		milliseconds(median(tally.Latencies)), milliseconds(quantile(tally.Latencies, 0.99)), milliseconds(slices.Max(tally.Latencies)))
+	row("Changes taken up | %d configs, %d certificates | | ", strings.Count(webhook.Logs(), "reloaded the config"), len(tally.Certificates))
+	row("Median RSS of each fifth | %.0f MiB | the last at most 10%% above the second | %s", medians, met(medians[periods-1] <= 1.1*medians[1]))
+	row("Peak RSS | %.0f MiB | still running | %s", peak, met(peak > 0))
+	if tally.Failed > 0 {
+		fmt.Printf("\nThe first failure: %v\n", tally.FirstFailure)
+	}
+}
+
+func reportHostiles(hostiles []traffic.Hostile, fates [][]traffic.Fate) {
+	table("Bad client", "In each wave", "Waves", "Outcomes", "Longest stay", "Target", "Met")
+	for i, hostile := range hostiles {
+		outcomes, longest := map[string]int{}, time.Duration(0)
+		for _, fate := range fates[i] {
+			maps.Copy(outcomes, fate.Outcomes)
+			longest = max(longest, fate.Longest)
+		}
+		row("%s | %d | %d | %s | %.2f s | %v | %s", hostile.Name, hostile.Clients, len(fates[i]),
+			strings.Join(slices.Sorted(maps.Keys(outcomes)), ", "), longest.Seconds(), hostile.Within, met(longest <= hostile.Within))
+	}
+}
