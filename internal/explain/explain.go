@@ -95,7 +95,7 @@ func (x *Explanation) place(pod *fit.Pod, entries []inventory.Entry) {
 		}
 	}
 	if planned != nil && !slices.ContainsFunc(x.Groups, func(v Verdict) bool { return v.Fits }) {
-		x.Groups, placed = append(x.Groups, plannedVerdict(planned)), true
+		x.Groups, placed = append(x.Groups, plannedVerdict(planned)), placed || planned.Closed == ""
 	}
 	x.Stranded = !placed
 }

@@ -46,6 +46,9 @@ func judge(pod *fit.Pod, entry *inventory.Entry) Verdict {
 
 func plannedVerdict(entry *inventory.Entry) Verdict {
 	reason := fmt.Sprintf("does not exist yet: nodewake provision adds this size, %s, once the pod is pending", entry.Node.Describe())
+	if entry.Closed != "" {
+		reason += ", but " + entry.Closed
+	}
 	return Verdict{Name: entry.Name, Fits: true, Planned: true, Reason: reason}
 }
 

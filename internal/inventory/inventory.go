@@ -48,7 +48,7 @@ type Entry struct {
 	UnreadSince time.Time `json:"unreadSince,omitzero"`
 	// Unread is set on a closed entry that stands for a group that could not be read.
 	Unread bool `json:"-"`
-	// Closed says why a group can get no nodes at all. Such entries are not published.
+	// Closed says why there can be no such node at present. Such entries are not published.
 	Closed string `json:"-"`
 }
 

@@ -9,7 +9,6 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	ekstypes "github.com/aws/aws-sdk-go-v2/service/eks/types"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/nodewake/nodewake/internal/cloud"
@@ -51,7 +50,7 @@ func newGroup(tags *tagsync.Plan, facts *Facts) *group {
 	}
 	g.node = new(tags.Model.Node().WithDaemons(facts.Daemons))
 	for key, value := range tags.Model.Learned {
-		if quantity, err := resource.ParseQuantity(value); err == nil && nodemodel.DependsOnLaunch(key) {
+		if quantity, err := fit.ParseQuantity(value); err == nil && nodemodel.DependsOnLaunch(key) {
 			g.learned = fit.Add(g.learned, corev1.ResourceList{corev1.ResourceName(key.Name): quantity})
 		}
 	}

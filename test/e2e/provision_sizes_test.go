@@ -109,12 +109,20 @@ func TestProvisionedSizesCountForRoutingBeforeTheyExist(t *testing.T) {
 	n.serve(t, apps, "--namespace", n.namespace)
 	large, tooLarge := rig.Pod(apps, "large", rig.Resources{"cpu": "12"}), rig.Pod(apps, "too-large", rig.Resources{"cpu": "24"})
 	rig.Eventually(t, func(t *assert.CollectT) {
+		assert.Contains(t, n.preview(t, large).Annotations["nodewake.io/not-pinned"], "no node group", "until a provisioner has run")
+	})
+	plan, _ := n.tryProvision(t)
+	assert.Equal(t, []string{"create large-a", "create large-b"}, actionsDone(plan))
+	rig.Eventually(t, func(t *assert.CollectT) {
 		assert.Equal(t, n.namespace, n.preview(t, large).Spec.NodeSelector["usage"])
 	})
 	assert.Empty(t, n.preview(t, tooLarge).Spec.NodeSelector)
 
-	n.aws.ResetCalls()
-	rig.Eventually(t, func(t *assert.CollectT) { assert.Greater(t, len(n.aws.Calls("eks:ListNodegroups")), 2) })
+	// The first wait lets the syncer meet every new group.
+	for range 2 {
+		n.aws.ResetCalls()
+		rig.Eventually(t, func(t *assert.CollectT) { assert.Greater(t, len(n.aws.Calls("eks:ListNodegroups")), 2) })
+	}
 	assert.Empty(t, n.aws.Calls("ec2:*"), "a converged syncer asks EC2 nothing")
 	syncer.Kill()
 
@@ -128,7 +136,7 @@ func TestProvisionedSizesCountForRoutingBeforeTheyExist(t *testing.T) {
 	n.strand(large)
 	plan, exitCode := n.tryProvision(t)
 	assert.Equal(t, 1, exitCode, "one pool is refused")
-	assert.Equal(t, []string{"create large-a", "create large-b", "create 4xlarge-a", "create 4xlarge-b"}, actionsDone(plan))
+	assert.Equal(t, []string{"create 4xlarge-a", "create 4xlarge-b"}, actionsDone(plan))
 	assert.Equal(t, n.wake("4xlarge-a").Name, n.awaitNode(large))
 }
 

@@ -13,18 +13,25 @@ import (
 // Planned returns an inventory entry for each size that the provisioner could yet create or reopen, in some zone.
 // The error names the pools that cannot be provisioned; the entries of the others are good all the same.
 func (c *Catalog) Planned(ctx context.Context, cfg *config.Config, groups []*cloud.Group) ([]inventory.Entry, error) {
-	taken := map[string]bool{}
+	taken, begun := map[string]bool{}, map[string]bool{}
 	for _, g := range groups {
-		_, ours := Owner(g)
+		pool, ours := Owner(g)
+		begun[pool] = begun[pool] || ours
 		taken[g.Name] = !ours || g.Closed() == "" && Closing(g) == ""
 	}
 	var entries []inventory.Entry
 	ladders := c.Ladders(ctx, cfg, groups, "")
 	for _, l := range ladders {
 		for _, size := range l.Sizes {
-			if entry, ok := size.planned(l.Pool.Name, taken); ok {
-				entries = append(entries, entry)
+			entry, ok := size.planned(l.Pool.Name, taken)
+			if !ok {
+				continue
 			}
+			// A pool always has its smallest size, so one with no group has no provisioner, and a pin would strand the pod.
+			if !begun[l.Pool.Name] {
+				entry.Closed = "it has not run for this pool yet"
+			}
+			entries = append(entries, entry)
 		}
 	}
 	return entries, Refusals(ladders)
