@@ -103,7 +103,7 @@ func (l *Loop) record(result *Result) {
 		case plan.Changes() == 0:
 		case plan.applied:
 			log.Info("changed tags", "set", plan.Set, "remove", plan.Remove)
-		case !result.Applied && !(maps.Equal(plan.Set, last.Set) && slices.Equal(plan.Remove, last.Remove)):
+		case !result.Applied && (!maps.Equal(plan.Set, last.Set) || !slices.Equal(plan.Remove, last.Remove)):
 			log.Info("would change tags", "set", plan.Set, "remove", plan.Remove)
 		}
 	}

@@ -38,12 +38,13 @@ func WatchCluster(d *daemon.Daemon, client kubernetes.Interface, namespace strin
 func watchDeviceClaims(d *daemon.Daemon, client kubernetes.Interface, current func() *config.Config, cluster *routing.Cluster) {
 	claims, templates := kube.DeviceClaims.Cache(client), kube.DeviceClaimTemplates.Cache(client)
 	cluster.DeviceClaims, cluster.DeviceClaimTemplates = claims.Find, templates.Find
-	needed := func(context.Context) (bool, error) { return current().UsesDeviceClasses(), nil }
 	for _, run := range []func(context.Context){claims.RunWithContext, templates.RunWithContext} {
 		d.Keep(func(ctx context.Context) {
-			if wait.PollUntilContextCancel(ctx, 100*time.Millisecond, true, needed) == nil {
-				run(ctx)
-			}
+			wait.UntilWithContext(ctx, func(ctx context.Context) {
+				if current().UsesDeviceClasses() {
+					run(ctx)
+				}
+			}, 250*time.Millisecond)
 		})
 	}
 	// A reload must not make every replica unready at once, so only the first config counts.

@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/nodewake/nodewake/internal/autoscaler"
+	"github.com/nodewake/nodewake/internal/fit"
 )
 
 // Marks that the provisioner puts on nodes, and that a pool may therefore not use.
@@ -65,9 +66,9 @@ func (q *Quantities) UnmarshalJSON(data []byte) error {
 	}
 	*q = Quantities{}
 	for name, text := range raw {
-		var quantity resource.Quantity
-		if err := quantity.UnmarshalJSON(text); err != nil {
-			return fmt.Errorf("provision.resources: %s: %s is not a quantity such as 2, 500m or 8Gi", name, text)
+		quantity, err := fit.ParseJSONQuantity(text)
+		if err != nil {
+			return fmt.Errorf("provision.resources: %s: %w", name, err)
 		}
 		(*q)[name] = quantity
 	}

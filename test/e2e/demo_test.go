@@ -4,7 +4,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -38,5 +37,5 @@ func TestTheDemoShowsBothHalves(t *testing.T) {
 	require.NoError(t, err)
 	readme, err := os.ReadFile(filepath.Join(rig.Root(), "README.md"))
 	require.NoError(t, err)
-	assert.True(t, strings.Contains(string(readme), string(config)), "the README's example is the demo's config")
+	assert.Contains(t, string(readme), string(config), "the README's example is the demo's config")
 }

@@ -1,7 +1,7 @@
 package e2e
 
 import (
-	"strings"
+	"regexp"
 	"testing"
 
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
@@ -24,9 +24,13 @@ func TestDerivationOnEveryInstanceType(t *testing.T) {
 		return nodemodel.New(&cloud.Group{Name: "group", Types: []*cloud.InstanceType{it}, Nodegroup: &ekstypes.Nodegroup{AmiType: ami}})
 	}
 
+	accelerated := regexp.MustCompile(`^((g|gr|p|inf|trn)\d|dl1)`)
 	byName := map[string]*cloud.InstanceType{}
 	for _, it := range types {
 		byName[it.Name] = it
+		if accelerated.MatchString(it.Name) {
+			assert.NotEmpty(t, it.Accelerators, it.Name)
+		}
 		for _, ami := range append(ekstypes.AMITypesCustom.Values(), "FROM_THE_FUTURE") {
 			m := model(it, ami)
 			for key, value := range m.Derived {
@@ -37,9 +41,6 @@ func TestDerivationOnEveryInstanceType(t *testing.T) {
 			sane := cpu <= it.VCPUs*1000 && cpu >= it.VCPUs*940 && pods >= 4 && pods <= 250 &&
 				memory > 0 && memory <= it.MemoryMiB && (it.MemoryMiB < 8192 || memory > it.MemoryMiB*3/4)
 			require.True(t, sane, "%s on %s: %dm, %dMi, %d pods", it.Name, ami, cpu, memory, pods)
-			if family := it.Name[:strings.IndexAny(it.Name, "0123456789.-")]; strings.Contains(" g gr p inf trn dl ", " "+family+" ") && it.Name != "dl2q.24xlarge" {
-				require.NotEmpty(t, it.Accelerators, it.Name)
-			}
 		}
 	}
 
