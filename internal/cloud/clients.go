@@ -17,6 +17,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/eks"
 	"github.com/aws/smithy-go"
+	"github.com/aws/smithy-go/logging"
 	"golang.org/x/sync/errgroup"
 )
 
@@ -41,6 +42,8 @@ func Connect(ctx context.Context, region, profile string) (*Clients, error) {
 		awsconfig.WithSharedConfigProfile(profile),
 		awsconfig.WithHTTPClient(awshttp.NewBuildableClient().WithTimeout(30*time.Second)),
 		awsconfig.WithRetryer(newRetryer),
+		// The SDK would write remarks on connection reuse to stderr, between lines of JSON.
+		awsconfig.WithLogger(logging.Nop{}),
 	)
 	if err != nil {
 		return nil, fmt.Errorf("AWS configuration: %w", err)
