@@ -116,7 +116,7 @@ func (e *estate) populate(ctx context.Context, instances []instance) error {
 	return rig.Until(ctx, func() error {
 		for _, kind := range []string{"namespaces", "nodes", "pods", "persistentvolumes", "persistentvolumeclaims"} {
 			watch, err := e.cluster.Client.CoreV1().RESTClient().Get().Resource(kind).
-				Param("watch", "true").Param("fieldSelector", "metadata.name=none").Watch(ctx)
+				Param("watch", "true").Param("resourceVersion", "0").Param("fieldSelector", "metadata.name=none").Watch(ctx)
 			if err != nil {
 				return err
 			}
