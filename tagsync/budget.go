@@ -93,6 +93,9 @@ func (d *draft) candidates() []wanted {
 		_, kept := d.wanted[w.key.Tag()]
 		was := d.ownership(w.key.Tag())
 		switch declared := w.source == nodemodel.Declared; {
+		case w.key.Kind == autoscaler.Taint && nodemodel.IsAgentTaint(w.key.Name):
+			// A node sheds it, so its tag would keep the group from waking for any pod.
+			continue
 		case declared && exists && (was == foreign || was == adopted):
 			w.owned = adopted
 		case declared:

@@ -18,7 +18,7 @@ import (
 )
 
 // Entries lists the groups, then the planned sizes, then the shapes of the other live nodes from the commonest.
-// Templates go by the tags that the groups have now.
+// Templates go by the tags that the groups have now. Where nodes could not be read, an instance counts as a ready one.
 func Entries(plans []*Plan, planned []inventory.Entry, nodes nodemodel.Nodes, daemons []*fit.Pod) []inventory.Entry {
 	var entries []inventory.Entry
 	grouped := map[*corev1.Node]bool{}
@@ -29,6 +29,9 @@ func Entries(plans []*Plan, planned []inventory.Entry, nodes nodemodel.Nodes, da
 				grouped[node] = true
 				entry.Ready = entry.Ready || nodemodel.IsOpen(node)
 			}
+		}
+		if nodes == nil && entry.Closed == "" {
+			entry.Ready = len(plan.Group.ASG.Instances) > 0
 		}
 		entries = append(entries, entry)
 	}

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/nodewake/nodewake/internal/cloud"
 	"github.com/nodewake/nodewake/internal/config"
 	"github.com/nodewake/nodewake/internal/fit"
 	"github.com/nodewake/nodewake/internal/nodemodel"
@@ -43,6 +44,11 @@ func taught(t *testing.T) (*world, tags) {
 	}
 }
 
+func (w *world) joinNeuron(devices, cores string) {
+	w.Types[0].WholeGPUs, w.Types[0].Accelerators = 0, map[corev1.ResourceName]int64{cloud.Neuron: 16, cloud.NeuronCore: 32}
+	w.join(resources{cloud.Neuron: devices, cloud.NeuronCore: cores}, nil)
+}
+
 func TestWhatNodesTeach(t *testing.T) {
 	shared := resources{gpu: "16"}
 	for name, c := range map[string]struct {
@@ -58,13 +64,15 @@ func TestWhatNodesTeach(t *testing.T) {
 		"a node whose plugin is down abstains": {func(w *world) { w.join(resources{gpu: "4"}, tags{product: "A10G"}); w.join(nil, nil) },
 			tags{"label/" + product: "A10G"}},
 
-		"no plugin yet":     {func(w *world) { w.join(resources{gpu: "0"}, nil) }, tags{}},
-		"a sick GPU":        {func(w *world) { w.join(resources{gpu: "4"}, nil).Status.Allocatable[gpu] = resource.MustParse("3") }, tags{}},
-		"a GPU off the bus": {func(w *world) { w.join(resources{gpu: "3"}, nil) }, tags{}},
-		"an older template": {func(w *world) { w.join(shared, nil); w.Launch.Version++ }, tags{}},
-		"another type":      {func(w *world) { w.join(shared, tags{corev1.LabelInstanceTypeStable: "g5.48xlarge"}) }, tags{}},
-		"not in the ASG":    {func(w *world) { w.join(shared, tags{"eks.amazonaws.com/nodegroup": "gpu"}); w.ASG.Instances = nil }, tags{}},
-		"not ready":         {func(w *world) { w.join(shared, nil).Status.Conditions[0].Status = corev1.ConditionUnknown }, tags{}},
+		"no plugin yet":        {func(w *world) { w.join(resources{gpu: "0"}, nil) }, tags{}},
+		"a sick GPU":           {func(w *world) { w.join(resources{gpu: "4"}, nil).Status.Allocatable[gpu] = resource.MustParse("3") }, tags{}},
+		"a GPU off the bus":    {func(w *world) { w.join(resources{gpu: "3"}, tags{"nvidia.com/gpu.count": "3"}) }, tags{}},
+		"a lost Neuron device": {func(w *world) { w.joinNeuron("15", "30") }, tags{}},
+		"paired Neuron cores":  {func(w *world) { w.joinNeuron("16", "16") }, tags{"resources/" + string(cloud.Neuron): "16", "resources/" + string(cloud.NeuronCore): "16"}},
+		"an older template":    {func(w *world) { w.join(shared, nil); w.Launch.Version++ }, tags{}},
+		"another type":         {func(w *world) { w.join(shared, tags{corev1.LabelInstanceTypeStable: "g5.48xlarge"}) }, tags{}},
+		"not in the ASG":       {func(w *world) { w.join(shared, tags{"eks.amazonaws.com/nodegroup": "gpu"}); w.ASG.Instances = nil }, tags{}},
+		"not ready":            {func(w *world) { w.join(shared, nil).Status.Conditions[0].Status = corev1.ConditionUnknown }, tags{}},
 		"only just ready": {func(w *world) {
 			w.join(shared, nil).Status.Conditions[0].LastTransitionTime = metav1.NewTime(w.Now.Add(-time.Minute))
 		}, tags{}},
@@ -106,7 +114,7 @@ func TestWhatIsUnlearned(t *testing.T) {
 		arrange func(*world)
 		lost    []string
 	}{
-		"no access to Kubernetes":    {func(w *world) { w.Nodes = nil }, nil},
+		"no access to Kubernetes":    {func(w *world) { w.Nodes, w.Config.Sync.LearnLabels = nil, config.Globs{} }, nil},
 		"a node with no plugin yet":  {func(w *world) { w.join(resources{gpu: "0", slice: "0"}, nil) }, nil},
 		"a few KiB more memory":      {func(w *world) { w.join(resources{"memory": "188743692Ki"}, nil) }, nil},
 		"a few KiB less memory":      {func(w *world) { w.join(resources{"memory": "188743600Ki"}, nil) }, nil},

@@ -106,7 +106,9 @@ func (pl Planner) Plan(g *cloud.Group) *Plan {
 		plan.Model.Witnesses = pl.Nodes.Witnesses(g, pl.Now)
 		d.remembered = d.stillTrue(d.tagsThatAre(learned))
 	}
-	plan.Model.Learn(d.remembered, pl.Config)
+	if plan.Model.Learned = d.remembered; pl.Nodes != nil {
+		plan.Model.Learn(pl.Config)
+	}
 
 	if err != nil {
 		plan.Err = err

@@ -20,6 +20,7 @@ func TestFirstPass(t *testing.T) {
 	w := newWorld(t)
 	w.Nodegroup.Labels["usage"] = "gpu"
 	w.taint("nvidia.com/gpu", "", ekstypes.TaintEffectNoSchedule)
+	w.taint("ebs.csi.aws.com/agent-not-ready", "", ekstypes.TaintEffectNoExecute)
 	w.Nodegroup.Tags = tags{"team": "ml", prefix + "autoscaling-options/scaledownunneededtime": "2m", prefix + "resources/cpu": "40"}
 	plan := w.sync()
 	assert.Equal(t, tags{

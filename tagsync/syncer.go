@@ -32,7 +32,7 @@ type Syncer struct {
 	Log    *slog.Logger
 	// DryRun writes nothing anywhere.
 	DryRun bool
-	// Forget names groups whose learned values are to be dropped.
+	// Forget names groups whose learned values are to be dropped. A pass then changes no other.
 	Forget []string
 
 	// Nodes may fail, and the pass goes on without learning.
@@ -80,7 +80,9 @@ func (s *Syncer) Pass(ctx context.Context) (*Result, error) {
 	planner := Planner{Config: cfg, Nodes: nodemodel.IndexNodes(nodes), Now: time.Now(), Forget: s.Forget}
 	plans := planner.Plans(groups)
 	result := &Result{
-		Plans:   slices.DeleteFunc(slices.Clone(plans), func(p *Plan) bool { return p.Excluded }),
+		Plans: slices.DeleteFunc(slices.Clone(plans), func(p *Plan) bool {
+			return p.Excluded || len(s.Forget) > 0 && !slices.Contains(s.Forget, p.Group.Name)
+		}),
 		Applied: !s.DryRun && cfg.Mode != config.Audit,
 	}
 	for _, name := range s.Forget {

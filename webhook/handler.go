@@ -68,7 +68,7 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if err := h.route(request, start, &reply.Response); err != nil {
 		h.metrics.reviews.WithLabelValues("", outcomeError).Inc()
 		h.log.Error("admitted a pod unchanged", "uid", request.uid, "error", err)
-		reply.Response.Warnings = []string{"nodewake: not routed: " + err.Error()}
+		reply.Response.Warnings = []string{fmt.Sprintf("nodewake: not routed: %.96s", err)}
 	}
 	// Text, bytes and a bool always encode.
 	encoded, _ := json.Marshal(&reply)

@@ -48,7 +48,7 @@ func newSyncCommand(app *app) *cobra.Command {
 	flags.BoolVar(&c.dryRun, "dry-run", false, "print what one pass would change, and write nothing")
 	flags.DurationVar(&c.interval, "interval", time.Minute, "time between passes")
 	flags.StringVarP(&c.namespace, "namespace", "n", "", "hold a lease and publish the inventory in this namespace")
-	flags.StringArrayVar(&c.forget, "forget", nil, "make one pass that drops what was learned about this `group`; may be repeated")
+	flags.StringArrayVar(&c.forget, "forget", nil, "drop what was learned about this `group`, and exit; may be repeated")
 	flags.BoolVar(&c.remove, "remove", false, "take off the tags that nodewake added, and exit")
 	cmd.MarkFlagsMutuallyExclusive("forget", "remove")
 	c.output = addOutputFlag(flags)
@@ -63,11 +63,17 @@ func (c *syncCommand) run(cmd *cobra.Command) error {
 	if c.interval <= 0 {
 		return usagef("--interval must be more than 0")
 	}
-	reader, err := c.connectAWS(ctx)
-	if err != nil {
+	var err error
+	if c.client, err = c.connectKubeIfAny(c.namespace != ""); err != nil {
 		return err
 	}
-	if c.client, err = c.connectKubeIfAny(c.namespace != ""); err != nil {
+	once := c.once || c.dryRun || c.remove || len(c.forget) > 0
+	if once && c.client != nil {
+		// By other settings than the running syncer's, a pass would undo its work.
+		c.useInstalledConfig(ctx, c.client, c.namespace)
+	}
+	reader, err := c.connectAWS(ctx)
+	if err != nil {
 		return err
 	}
 	syncer := &tagsync.Syncer{
@@ -79,7 +85,7 @@ func (c *syncCommand) run(cmd *cobra.Command) error {
 		syncer.ConfigMaps = c.client.CoreV1().ConfigMaps(c.namespace)
 		syncer.Planned = ladder.NewCatalog(reader.Clients).Planned
 	}
-	if !c.once && !c.dryRun && !c.remove && len(c.forget) == 0 {
+	if !once {
 		return c.loop(ctx, syncer)
 	}
 

@@ -66,17 +66,20 @@ func (r *Reader) resolveAliases(ctx context.Context, groups []*Group) map[templa
 }
 
 func (r *Reader) readLaunch(ctx context.Context, g *Group, numbered map[templateRef]templateRef) {
-	template := func(ref templateRef) *Launch {
+	template := func(ref templateRef) (*Launch, error) {
 		if ref == (templateRef{}) {
-			return nil
+			return nil, nil
 		}
-		launch, err := r.template(ctx, cmp.Or(numbered[ref], ref))
-		g.note(err)
-		return launch
+		return r.template(ctx, cmp.Or(numbered[ref], ref))
 	}
-	g.Launch, g.OwnLaunch = template(g.launchRef()), template(g.ownLaunchRef())
-
 	var err error
+	g.Launch, err = template(g.launchRef())
+	g.note(err)
+	// The ASG launches EKS's copy, so the user's template may be gone with no harm done.
+	if g.OwnLaunch, err = template(g.ownLaunchRef()); !isTemplateGone(err) {
+		g.note(err)
+	}
+
 	if name := aws.ToString(g.ASG.LaunchConfigurationName); name != "" && g.Nodegroup == nil {
 		g.Launch, err = r.configurations.get(name, func() (*Launch, error) { return r.describeConfiguration(ctx, name) })
 		g.note(err)
@@ -85,6 +88,10 @@ func (r *Reader) readLaunch(ctx context.Context, g *Group, numbered map[template
 		g.Image, err = r.images.get(g.Launch.ImageID, func() (*Image, error) { return r.describeImage(ctx, g.Launch.ImageID) })
 		g.note(err)
 	}
+}
+
+func isTemplateGone(err error) bool {
+	return HasCode(err, "InvalidLaunchTemplateId.NotFound", "InvalidLaunchTemplateId.VersionNotFound", "InvalidLaunchTemplateName.NotFoundException")
 }
 
 func (r *Reader) template(ctx context.Context, ref templateRef) (*Launch, error) {

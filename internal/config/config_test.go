@@ -56,6 +56,7 @@ func TestFilesAsPeopleSaveThemReadTheSame(t *testing.T) {
 		"unquoted":          strings.NewReplacer(`"2026-01-02"`, "2026-01-02", `"42": "yes"`, "42: yes").Replace(clean),
 		"JSON with tabs":    string(asJSON),
 		"JSON with a BOM":   "\ufeff" + strings.ReplaceAll(string(asJSON), "\n", "\r\n"),
+		"JSON with escapes": strings.ReplaceAll(string(asJSON), "/", `\/`),
 		"anchors": `
 cluster: prod
 pools:

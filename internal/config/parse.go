@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"reflect"
+	"strings"
 
 	"go.yaml.in/yaml/v3"
 	kjson "sigs.k8s.io/json"
@@ -82,6 +83,10 @@ func hasPoolsKey(document []byte) bool {
 
 // toJSON converts the one document that a file must hold.
 func toJSON(data []byte) ([]byte, error) {
+	if json.Valid(bytes.TrimPrefix(data, []byte("\ufeff"))) {
+		// YAML's reader takes all of JSON but its escaped slash.
+		data = []byte(strings.NewReplacer(`\\`, `\\`, `\/`, `/`).Replace(string(data)))
+	}
 	var document []byte
 	decoder := yaml.NewDecoder(bytes.NewReader(data))
 	for {

@@ -7,6 +7,7 @@ import (
 	"github.com/nodewake/nodewake/internal/autoscaler"
 	"github.com/nodewake/nodewake/internal/fit"
 	"github.com/nodewake/nodewake/internal/inventory"
+	"github.com/nodewake/nodewake/internal/nodemodel"
 )
 
 // Verdict is what one group can do for a pod.
@@ -82,6 +83,8 @@ func remedy(pod *fit.Pod, entry *inventory.Entry, misfit fit.Misfit, fits bool) 
 		return onePerZone + ", since the autoscaler goes by a group's first"
 	case key.Name == "":
 		return "compare the group's node-template tags with the pod's node affinity"
+	case isTaint && nodemodel.IsAgentTaint(key.Name):
+		return "give the autoscaler --startup-taint=" + key.Name
 	case isTaint && fits:
 		return fmt.Sprintf("delete the stale tag %s from the Auto Scaling group", key.Tag())
 	default:

@@ -55,7 +55,7 @@ func newObject[T any]() (*T, runtime.Object) {
 	return object, any(object).(runtime.Object)
 }
 
-// List reads all the objects, a page at a time.
+// List reads all the objects, a page at a time. The result is nil only with an error.
 func (r Resource[T]) List(ctx context.Context, client kubernetes.Interface) ([]*T, error) {
 	objects, _, err := r.list(ctx, client)
 	return objects, err
@@ -74,6 +74,7 @@ func (r Resource[T]) list(ctx context.Context, client kubernetes.Interface) (obj
 		return page, err
 	})
 	pages.PageBufferSize = 1
+	objects = []*T{}
 	err = pages.EachListItem(ctx, metav1.ListOptions{}, func(object runtime.Object) error {
 		objects = append(objects, r.trim(any(object).(*T)))
 		return nil

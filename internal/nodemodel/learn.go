@@ -31,9 +31,10 @@ func DependsOnLaunch(key autoscaler.Key) bool {
 	return key.Kind == autoscaler.Resource && (name == corev1.ResourceCPU || name == corev1.ResourcePods || wobbles(name))
 }
 
-// Learn sets m.Learned to what was learned before, corrected by what m.Witnesses show.
-func (m *Model) Learn(remembered Values, cfg *config.Config) {
-	m.Learned = overlay(remembered)
+// Learn corrects m.Learned by what m.Witnesses show.
+func (m *Model) Learn(cfg *config.Config) {
+	m.Learned = overlay(m.Learned)
+	m.Witnesses = slices.DeleteFunc(m.Witnesses, m.hasLostDevice)
 	if len(m.Witnesses) > 0 {
 		m.learnResources()
 		m.learnTraits()
@@ -111,15 +112,10 @@ func (m *Model) testimony(node *corev1.Node) corev1.ResourceList {
 
 // judgeGPUs corrects a node's testimony on one vendor's devices.
 func (m *Model) judgeGPUs(told corev1.ResourceList, gpu corev1.ResourceName) {
-	whole, offersWhole := told[gpu]
-	switch offers := countOfVendor(told, gpu); {
-	case offers == 0:
+	if countOfVendor(told, gpu) == 0 {
 		return
-	case offers == 1 && offersWhole && whole.Value() < m.installed(gpu):
-		// Fewer GPUs than the machine has, with nothing made of the rest: one has fallen off the bus.
-		delete(told, gpu)
-		return
-	case !offersWhole:
+	}
+	if _, offersWhole := told[gpu]; !offersWhole {
 		told[gpu] = resource.Quantity{}
 	}
 	// The plugin is up, so what it no longer offers is gone.
@@ -131,11 +127,22 @@ func (m *Model) judgeGPUs(told corev1.ResourceList, gpu corev1.ResourceName) {
 	}
 }
 
-func (m *Model) installed(device corev1.ResourceName) int64 {
-	if t := m.Group.Type(); t != nil {
-		return t.Accelerators[device]
+// hasLostDevice reports whether a node offers fewer accelerators than its machine has, with nothing
+// made of the rest. One has then fallen off the bus, and the node is no guide to the next.
+func (m *Model) hasLostDevice(node *corev1.Node) bool {
+	t := m.Group.Type()
+	if t == nil {
+		return false
 	}
-	return 0
+	for device, installed := range t.Accelerators {
+		offered := node.Status.Capacity[device]
+		// Neuron cores may be paired by design, and are no other use of a device.
+		split := device == cloud.NeuronCore || device != cloud.Neuron && countOfVendor(node.Status.Capacity, device) > 1
+		if offered.Sign() > 0 && offered.Value() < installed && !split {
+			return true
+		}
+	}
+	return false
 }
 
 func sameVendor(a, b corev1.ResourceName) bool { return path.Dir(string(a)) == path.Dir(string(b)) }

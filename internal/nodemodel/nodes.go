@@ -21,11 +21,14 @@ import (
 // settleTime is how long a node must have been Ready for its plugins to have said what it has.
 const settleTime = 3 * time.Minute
 
-// Nodes holds a cluster's live nodes by EC2 instance ID.
+// Nodes holds a cluster's live nodes by EC2 instance ID. It is nil if they could not be read.
 type Nodes map[string]*corev1.Node
 
 // IndexNodes indexes nodes. One that is no EC2 instance goes by its name.
 func IndexNodes(nodes []*corev1.Node) Nodes {
+	if nodes == nil {
+		return nil
+	}
 	index := make(Nodes, len(nodes))
 	for _, node := range nodes {
 		index[instanceID(node)] = node

@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"encoding/json"
-	"fmt"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -101,11 +100,7 @@ Job default/large
 	// The published inventory gives the same answer whichever part of AWS is out of reach.
 	published, _ := site{cluster: s.cluster, config: s.config}.explain(t, scratch)
 	assert.Equal(t, fromAWS, published)
-	require.NoError(t, s.cluster.Apply(t.Context(), fmt.Sprintf(`
-apiVersion: v1
-kind: ConfigMap
-metadata: {name: nodewake-config, namespace: %s, labels: {app.kubernetes.io/name: nodewake}}
-data: {config.yaml: %q}`, namespace, s.config)))
+	s.install(t, namespace, s.config)
 	published, _ = site{cluster: s.cluster}.explain(t, scratch)
 	assert.Equal(t, fromAWS, published, "with no flags, by the installed config")
 	for _, denied := range []string{"ec2:*", "*"} {
@@ -125,4 +120,11 @@ func TestExplainWithNothingToGoBy(t *testing.T) {
 	result = rig.Run(t, rig.Command{Args: []string{"explain", "-f", "-"}, Stdin: jobAsking("a", "cpu: 1") + jobAsking("b", "memory: 8GB")})
 	assert.Equal(t, 2, result.ExitCode)
 	assert.Contains(t, result.Stderr, "document 2: Job b")
+}
+
+func TestExplainWithOnlyAWSCountsAFullGroupAsRunning(t *testing.T) {
+	t.Parallel()
+	report, result := site{aws: newAWS(t, rig.NodeGroup{Name: "fixed", Min: 2, Max: 2})}.explain(t, jobAsking("small", "cpu: 1"))
+	assert.Zero(t, result.ExitCode)
+	assert.Contains(t, report[0].Groups[0].Reason, "maximum size of 2")
 }

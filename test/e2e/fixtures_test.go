@@ -126,6 +126,16 @@ func (s site) empty(t *testing.T, group string, nodes ...*corev1.Node) {
 	require.NoError(t, err)
 }
 
+// install leaves a config in the cluster as the chart does.
+func (s site) install(t *testing.T, namespace, config string) {
+	t.Helper()
+	_, err := s.cluster.Client.CoreV1().ConfigMaps(namespace).Create(t.Context(), &corev1.ConfigMap{
+		ObjectMeta: metav1.ObjectMeta{Name: "nodewake-config", Labels: map[string]string{"app.kubernetes.io/name": "nodewake"}},
+		Data:       map[string]string{"config.yaml": config},
+	}, metav1.CreateOptions{})
+	require.NoError(t, err)
+}
+
 // serve starts a webhook and registers it for the pods of one namespace, or with "" of all.
 func (s site) serve(t *testing.T, podsOf string, args ...string) *rig.Daemon {
 	t.Helper()

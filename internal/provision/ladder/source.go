@@ -52,6 +52,8 @@ func copyable(from *cloud.Group) error {
 		return fmt.Errorf("its launch template fixes the instance type at %s: set the type on the node group instead", from.OwnLaunch.InstanceType)
 	case from.Nodegroup.CapacityType == ekstypes.CapacityTypesCapacityBlock:
 		return errors.New("its capacity block holds one instance type in one zone")
+	case from.Nodegroup.LaunchTemplate != nil && from.OwnLaunch == nil:
+		return errors.New("its launch template has been deleted")
 	case from.CustomAMI() && from.OwnLaunch == nil:
 		return errors.New("it has a custom AMI but no launch template")
 	case from.Type() == nil, len(from.Nodegroup.Subnets) == 0:
