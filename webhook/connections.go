@@ -11,40 +11,59 @@ import (
 // maxConnections is far more than API servers keep open, and few enough to bound memory.
 const maxConnections = 512
 
-// connections makes room for a new connection by closing the one that has been quiet for longest.
+// connections makes room for a new connection by closing one that has been quiet for long.
 // A plain limit would let idle or slow clients lock the API server out.
 type connections struct {
-	mu       sync.Mutex
-	limit    int
-	byAge    list.List
-	elements map[net.Conn]*list.Element
+	mu    sync.Mutex
+	limit int
+	// Connections that have had an answer queue apart from those that have not, each with the
+	// quietest in front. The longer queue gives way, so a flood of one kind spares the other.
+	fresh, answered list.List
+	places          map[net.Conn]place
+}
+
+type place struct {
+	queue   *list.List
+	element *list.Element
 }
 
 func newConnections(limit int) *connections {
-	return &connections{limit: limit, elements: map[net.Conn]*list.Element{}}
+	return &connections{limit: limit, places: map[net.Conn]place{}}
 }
 
 func (c *connections) track(conn net.Conn, state http.ConnState) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	switch element, known := c.elements[conn]; {
+	switch at, known := c.places[conn]; {
 	case state == http.StateNew:
-		c.elements[conn] = c.byAge.PushBack(conn)
-		if c.byAge.Len() > c.limit {
-			oldest := c.forget(c.byAge.Front())
-			// Closing the TLS connection would wait to send its goodbye.
-			_ = oldest.(*tls.Conn).NetConn().Close()
+		c.places[conn] = place{&c.fresh, c.fresh.PushBack(conn)}
+		if len(c.places) > c.limit {
+			c.closeOne()
 		}
 	case !known:
 	case state == http.StateClosed:
-		c.forget(element)
+		c.forget(conn)
+	case state == http.StateIdle && at.queue == &c.fresh:
+		c.forget(conn)
+		c.places[conn] = place{&c.answered, c.answered.PushBack(conn)}
 	default:
-		c.byAge.MoveToBack(element)
+		at.queue.MoveToBack(at.element)
 	}
 }
 
-func (c *connections) forget(element *list.Element) net.Conn {
-	conn := c.byAge.Remove(element).(net.Conn)
-	delete(c.elements, conn)
-	return conn
+func (c *connections) closeOne() {
+	queue := &c.fresh
+	if c.answered.Len() > c.fresh.Len() {
+		queue = &c.answered
+	}
+	conn := queue.Front().Value.(*tls.Conn)
+	c.forget(conn)
+	// Closing the TLS connection would wait to send its goodbye.
+	_ = conn.NetConn().Close()
+}
+
+func (c *connections) forget(conn net.Conn) {
+	at := c.places[conn]
+	at.queue.Remove(at.element)
+	delete(c.places, conn)
 }

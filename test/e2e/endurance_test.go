@@ -1,10 +1,8 @@
 package e2e
 
 import (
-	"context"
 	"crypto/tls"
 	"encoding/json"
-	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"path/filepath"
@@ -24,7 +22,22 @@ import (
 
 func TestGoodReviewsGoOnAmongBadClients(t *testing.T) {
 	t.Parallel()
-	small, large := sample.New(1).Review("ml", 0), sample.New(1).Review("ml", 131000)
+	small := sample.New(1).Review("ml", 0)
+	requests := []traffic.Request{traffic.Post(small), traffic.Post(sample.New(1).Review("ml", 131000))}
+	review := func(t *testing.T, client *traffic.Client) {
+		for _, request := range requests {
+			answer, err := client.Do(request)
+			require.NoError(t, err)
+			require.NoError(t, traffic.Pinned(answer))
+		}
+	}
+	connect := func(t *testing.T, server traffic.Server) *traffic.Client {
+		client, err := server.Connect()
+		require.NoError(t, err)
+		t.Cleanup(func() { _ = client.Close() })
+		review(t, client)
+		return client
+	}
 	for _, hostile := range traffic.Hostiles(small, 700) {
 		t.Run(hostile.Name, func(t *testing.T) {
 			t.Parallel()
@@ -32,22 +45,21 @@ func TestGoodReviewsGoOnAmongBadClients(t *testing.T) {
 			bundle, err := rig.WriteServingPair(dir)
 			require.NoError(t, err)
 			daemon := rig.Start(t, site{config: pinningPools}.command(t, "webhook", "--cert-dir", dir))
-			good := traffic.Steady{
-				Server:   traffic.Server{Address: daemon.Address, CABundle: bundle},
-				Requests: []traffic.Request{traffic.Post(small), traffic.Post(large)}, Clients: 2, Every: 50 * time.Millisecond,
+			server := traffic.Server{Address: daemon.Address, CABundle: bundle}
+			busy, quiet := connect(t, server), connect(t, server)
+
+			ended := make(chan error, 1)
+			go func() {
+				_, err := hostile.Run(server)
+				ended <- err
+			}()
+			for pace := time.Tick(50 * time.Millisecond); len(ended) == 0; <-pace {
+				review(t, busy)
 			}
 
-			meanwhile, stop := context.WithCancel(t.Context())
-			var fate traffic.Fate
-			go func() {
-				defer stop()
-				fate, err = hostile.Run(good.Server)
-			}()
-			tally := good.Run(meanwhile)
-
-			assert.NoError(t, err, "every bad client is refused or hung up on")
-			assert.NotContains(t, fate.Outcomes, "500")
-			assert.NoError(t, tally.FirstFailure, "%d of %d good reviews failed", tally.Failed, len(tally.Latencies))
+			assert.NoError(t, <-ended, "every bad client is refused or hung up on")
+			review(t, quiet)
+			connect(t, server)
 		})
 	}
 }
@@ -83,6 +95,6 @@ func TestSampleReviewsHoldThePodThatTheAPIServerSends(t *testing.T) {
 		require.NoError(t, err)
 		var review admissionv1.AdmissionReview
 		require.NoError(t, json.Unmarshal(sample.New(1).Review(namespace, size), &review))
-		require.JSONEq(t, timeless(<-sent), timeless(review.Request.Object.Raw), fmt.Sprint(size, " bytes"))
+		require.JSONEq(t, timeless(<-sent), timeless(review.Request.Object.Raw), "%d bytes", size)
 	}
 }
