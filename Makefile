@@ -24,8 +24,8 @@ lint: tools ## Run go vet and golangci-lint
 demo: tools ## Show nodewake at work on a local control plane
 	go run ./test/demo
 
-bench: tools ## Reproduce the figures in the docs
-	go run ./test/bench
+bench: tools ## Reproduce docs/performance.md, or parts of it with BENCH='admission sync'
+	go run ./test/bench $(BENCH)
 
 manifests: tools ## Generate the chart's values schema and the plain YAML
 	go test ./manifests -run TestValuesSchemaIsCurrent -update

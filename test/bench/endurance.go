@@ -110,18 +110,19 @@ func (e *estate) change(ca rig.Pair, step int) error {
 }
 
 func reportEndurance(webhook *rig.Daemon, tally traffic.Tally, rss []float64) {
-	var medians []float64
+	// Each wave of bad clients lifts the RSS for a while. A leak would lift its lows.
+	var lows, highs []float64
 	for period := range periods {
-		medians = append(medians, median(rss[period*len(rss)/periods:(period+1)*len(rss)/periods]))
+		samples := rss[period*len(rss)/periods : (period+1)*len(rss)/periods]
+		lows, highs = append(lows, slices.Min(samples)), append(highs, slices.Max(samples))
 	}
-	peak := usageOf(webhook.Process).peak
 	table(fmt.Sprintf("%v under a cap of %d MiB", *duration, *memoryCap), "Result", "Target", "Met")
 	row("Good reviews | %d, of which %d failed | none fails | %s", len(tally.Latencies), tally.Failed, met(tally.Failed == 0))
 	row("Their latency | median %.1f ms, 99th percentile %.1f ms, longest %.0f ms | | ",
 		milliseconds(median(tally.Latencies)), milliseconds(quantile(tally.Latencies, 0.99)), milliseconds(slices.Max(tally.Latencies)))
 	row("Changes taken up | %d configs, %d certificates | | ", strings.Count(webhook.Logs(), "reloaded the config"), len(tally.Certificates))
-	row("Median RSS of each fifth | %.0f MiB | the last at most 10%% above the second | %s", medians, met(medians[periods-1] <= 1.1*medians[1]))
-	row("Peak RSS | %.0f MiB | still running | %s", peak, met(peak > 0))
+	row("Lowest RSS in each fifth | %.0f MiB | the last at most 10%% above the second | %s", lows, met(lows[periods-1] <= 1.1*lows[1]))
+	row("Highest RSS in each fifth | %.0f MiB | still running | %s", highs, met(usageOf(webhook.Process).rss > 0))
 	if tally.Failed > 0 {
 		fmt.Printf("\nThe first failure: %v\n", tally.FirstFailure)
 	}

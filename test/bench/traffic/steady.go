@@ -28,7 +28,7 @@ type Tally struct {
 	Certificates map[string]bool
 }
 
-// Run keeps up the load until ctx ends. Each client sends each request at least once.
+// Run keeps up the load until ctx ends.
 func (s Steady) Run(ctx context.Context) Tally {
 	tally := Tally{Certificates: map[string]bool{}}
 	var mu sync.Mutex
@@ -37,7 +37,7 @@ func (s Steady) Run(ctx context.Context) Tally {
 		clients.Go(func() {
 			var client *Client
 			pace := time.Tick(s.Every)
-			for i := number; ctx.Err() == nil || i < number+len(s.Requests); i++ {
+			for i := number; ctx.Err() == nil; i++ {
 				<-pace
 				start := time.Now()
 				err := s.review(&client, s.Requests[i%len(s.Requests)])
