@@ -16,6 +16,7 @@ import (
 
 	"github.com/nodewake/nodewake/internal/cloud"
 	"github.com/nodewake/nodewake/internal/kube"
+	"github.com/nodewake/nodewake/internal/provision/ladder"
 )
 
 // Sources is where a snapshot comes from. A client that could not be built gives its error to every read.
@@ -56,6 +57,12 @@ func (src Sources) gatherAWS(ctx context.Context, s *Snapshot) {
 	reads.Go(func() { s.EKS = outcome(describeCluster(ctx, reader)) })
 
 	s.Groups = outcome(reader.Groups(ctx, s.Config.Sync.SelfManaged))
+	s.Refusals = map[string]error{}
+	reads.Go(func() {
+		for _, l := range ladder.NewCatalog(reader.Clients).Ladders(ctx, s.Config, s.Groups.Value, "") {
+			s.Refusals[l.Pool.Name] = l.Err
+		}
+	})
 	s.Activities = map[string]Read[[]asgtypes.Activity]{}
 	var mu sync.Mutex
 	cloud.Each(s.Groups.Value, func(g *cloud.Group) {

@@ -86,7 +86,9 @@ func TestPoolWithoutGroup(t *testing.T) {
 		{"nodes are unknown", pool(lost, func(w *world) { w.Nodes = Read[[]*corev1.Node]{Err: kube.ErrNoCluster} }), "warning p, warning prod", "may serve it"},
 		{"a group is unread", pool(lost, func(w *world) { w.gpu.Partial = errors.New("throttled") }), "warning gpu-a", "throttled"},
 		{"the provisioner will make one", pool(lost + ", provision: {from: system-*, maxNodesPerGroup: 2}"), "info p", "provision --dry-run"},
-		{"the provisioner has nothing to copy", pool(lost + ", provision: {from: base, maxNodesPerGroup: 2}"), "error p", "named base"},
+		{"the provisioner refuses it", pool(lost+", provision: {from: base, maxNodesPerGroup: 2}", func(w *world) {
+			w.Refusals = map[string]error{"p": errors.New("base cannot be copied")}
+		}), "error p", "base cannot be copied"},
 	})
 }
 

@@ -1,12 +1,14 @@
 package doctor
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/nodewake/nodewake/internal/cloud"
 	"github.com/nodewake/nodewake/internal/config"
 	"github.com/nodewake/nodewake/internal/fit"
 )
@@ -73,18 +75,21 @@ func offersMatch(pool *config.Pool, node *fit.Node) bool {
 }
 
 func provisionedPool(c *check, pool *config.Pool, served bool) {
-	hasBase := slices.ContainsFunc(c.groups, func(g *group) bool { return g.Nodegroup != nil && pool.Provision.From.Match(g.Name) })
-	switch {
-	case !hasBase:
-		severity := Error
-		if served {
-			severity = Warning
-		}
-		c.report(severity, pool.Name, fmt.Sprintf("The provisioner cannot make groups for the pool: no managed node group is named %s.", pool.Provision.From),
-			advise("Set provision.from to one of these").run(c.aws("eks", "list-nodegroups", "--cluster-name", c.Cluster)...))
+	severity := Error
+	if served {
+		severity = Warning
+	}
+	showPlan := slices.Concat(c.nodewake("provision", "--dry-run"), flag("--profile", c.Profile))
+	refusal := c.Refusals[pool.Name]
+	switch _, unread := errors.AsType[*cloud.CallError](refusal); {
+	case unread:
+		c.has(refusal)
+	case refusal != nil:
+		c.report(severity, pool.Name, fmt.Sprintf("The provisioner cannot make groups for the pool: %v.", refusal),
+			advise("Correct the pool's provision block or the group that it copies, until this shows a plan").run(showPlan...))
 	case !served:
 		c.report(Info, pool.Name, "The pool has no group yet. The provisioner creates them.",
-			advise("Keep the provisioner running. This shows its plan").run(slices.Concat(c.nodewake("provision", "--dry-run"), flag("--profile", c.Profile))...))
+			advise("Keep the provisioner running. This shows its plan").run(showPlan...))
 	}
 }
 

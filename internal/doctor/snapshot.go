@@ -32,6 +32,8 @@ type Snapshot struct {
 	Groups Read[[]*cloud.Group]
 	// Activities holds each group's latest scaling activities by its name, newest first.
 	Activities map[string]Read[[]asgtypes.Activity]
+	// Refusals says, by pool, why the provisioner could make no groups for it.
+	Refusals map[string]error
 	// Sizes holds every size of the system pool's instance families.
 	Sizes Read[[]*cloud.InstanceType]
 

@@ -32,7 +32,6 @@ func (a *Action) apply(ctx context.Context, clients *cloud.Clients) error {
 	return cloud.Named(err)
 }
 
-// createInput names no version, for which EKS takes the cluster's.
 func createInput(ng *ekstypes.Nodegroup) *eks.CreateNodegroupInput {
 	input := &eks.CreateNodegroupInput{
 		ClusterName: ng.ClusterName, NodegroupName: ng.NodegroupName, NodeRole: ng.NodeRole, Subnets: ng.Subnets,
@@ -40,7 +39,7 @@ func createInput(ng *ekstypes.Nodegroup) *eks.CreateNodegroupInput {
 		Labels: ng.Labels, Taints: ng.Taints, Tags: ng.Tags, ScalingConfig: ng.ScalingConfig,
 	}
 	if ng.AmiType != ekstypes.AMITypesCustom {
-		input.AmiType = ng.AmiType
+		input.AmiType, input.Version = ng.AmiType, ng.Version
 	}
 	return input
 }

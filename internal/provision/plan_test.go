@@ -208,10 +208,13 @@ func TestATaintThatWouldEvictWaitsUntilTheGroupIsEmpty(t *testing.T) {
 	w := started(t, "ab", "maxNodesPerGroup: 3")
 	node := w.join(prefix + "large-a")
 	w.config.Pools[0].Tolerations = []corev1.Toleration{{Key: "team", Effect: corev1.TaintEffectNoExecute}}
-	w.expect("update large-b")
+	taints := func() []corev1.Taint { return settingsOf(w.groups[prefix+"large-a"].Nodegroup).taints }
+	w.expect("update large-a", "update large-b")
 	assert.Contains(t, w.notes(), "would evict pods")
+	assert.Equal(t, []corev1.Taint{{Key: "team", Effect: corev1.TaintEffectPreferNoSchedule}}, taints())
 	w.leave(prefix+"large-a", node)
 	w.expect("update large-a")
+	assert.Contains(t, taints(), corev1.Taint{Key: "team", Effect: corev1.TaintEffectNoExecute})
 }
 
 func TestACreationThatKeepsFailingIsTriedEverMoreRarely(t *testing.T) {

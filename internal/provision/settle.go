@@ -163,14 +163,13 @@ func (p *planner) retire(g *group, why, reason string) {
 // keep brings a group's settings in line, and reopens it for the reason given if it is closed.
 func (p *planner) keep(g *group, want settings, reason string) {
 	have := settingsOf(g.Nodegroup)
-	if g.busy() {
-		want.taints = slices.DeleteFunc(slices.Clone(want.taints), func(t corev1.Taint) bool {
-			evicts := t.Effect == corev1.TaintEffectNoExecute && !slices.Contains(have.taints, t)
-			if evicts {
-				p.note(g.pool, g.Name, "gets taint %s once it is empty, since that would evict pods", t.ToString())
-			}
-			return evicts
-		})
+	want.taints = slices.Clone(want.taints)
+	for i, t := range want.taints {
+		if g.busy() && t.Effect == corev1.TaintEffectNoExecute && !slices.Contains(have.taints, t) {
+			p.note(g.pool, g.Name, "gets taint %s once it is empty, since that would evict pods", t.ToString())
+			// NoSchedule would keep other pods off for sure, and the pool's own too.
+			want.taints[i].Effect = corev1.TaintEffectPreferNoSchedule
+		}
 	}
 	switch c := have.closed(g.closing).changeTo(want, g.desired()); {
 	case g.closing != "":

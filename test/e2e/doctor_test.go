@@ -252,3 +252,14 @@ func TestDoctorFailsWhenItCanCheckNothing(t *testing.T) {
 		assert.Contains(t, result.Stderr, tc.says, tc.args)
 	}
 }
+
+func TestDoctorFindsAPoolThatCannotBeProvisioned(t *testing.T) {
+	t.Parallel()
+	s := site{
+		aws:    newAWS(t, rig.NodeGroup{Name: "base", LaunchTemplate: &rig.LaunchTemplate{InstanceType: "m5.large"}}),
+		config: "pools: [{name: p, nodeSelector: {a: b}, provision: {from: base, maxNodesPerGroup: 1}}]",
+	}
+	result := rig.Run(t, s.command(t, "doctor", "-o", "json"))
+	assert.Equal(t, 1, result.ExitCode)
+	assert.Contains(t, result.Stdout, "its launch template fixes the instance type")
+}

@@ -2,6 +2,7 @@ package ladder
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"math"
@@ -114,8 +115,10 @@ func chooseSizes(p *config.Provision, from *cloud.InstanceType, subnets []Subnet
 	switch {
 	case len(families) > 0:
 		return nearest(families, p.Resources, from), nil
+	case inRange && p.InstanceFamily == "":
+		return nil, errors.New("no zone of from's subnets offers a size of from's generation within resources: set instanceFamily")
 	case inRange:
-		return nil, fmt.Errorf("no zone of from's subnets offers a size of %s within resources", cmp.Or(p.InstanceFamily, "from's generation"))
+		return nil, fmt.Errorf("no zone of from's subnets offers a size of %s within resources", p.InstanceFamily)
 	case p.InstanceFamily == "":
 		return nil, fmt.Errorf("no instance type of the generation of %s is within resources: set instanceFamily", from.Name)
 	case len(offers) == 0:
@@ -130,7 +133,8 @@ func (o Offer) in(subnets []Subnet) []Subnet {
 	return slices.DeleteFunc(slices.Clone(subnets), func(s Subnet) bool { return !slices.Contains(o.Zones, s.Zone.Name) })
 }
 
-// nearest picks the family by memory per vCPU. A tie goes to from's own, then to whole devices, then to the smaller.
+// nearest picks the family that starts with the fewest accelerators, and of those by memory per vCPU.
+// A tie goes to from's own, then to whole devices, then to the smaller.
 func nearest(families map[string][]Offer, r config.SizeRange, from *cloud.InstanceType) []Offer {
 	ratio := func(t *cloud.InstanceType) float64 { return float64(t.MemoryMiB<<20) / float64(t.VCPUs) }
 	wanted, stated := ratio(from), false
@@ -148,7 +152,7 @@ func nearest(families map[string][]Offer, r config.SizeRange, from *cloud.Instan
 		if familyOf(t) == familyOf(from) {
 			other = 0
 		}
-		return []float64{math.Abs(math.Log2(ratio(t) / wanted)), other, -float64(min(Devices(t), 1))}
+		return []float64{float64(max(Devices(t), 1)), math.Abs(math.Log2(ratio(t) / wanted)), other, -float64(min(Devices(t), 1))}
 	}
 	return slices.MinFunc(slices.Collect(maps.Values(families)), func(a, b []Offer) int {
 		return cmp.Or(slices.Compare(rank(a), rank(b)), bySize(a[0], b[0]))

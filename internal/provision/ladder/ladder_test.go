@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	"pgregory.net/rapid"
 
 	"github.com/nodewake/nodewake/internal/cloud"
@@ -112,4 +113,15 @@ func TestAZoneHasOneGroupWithAllItsSubnets(t *testing.T) {
 
 	_, err = build("nodeSelector: {a: b, eks.amazonaws.com/capacityType: SPOT}")
 	assert.ErrorContains(t, err, `have "ON_DEMAND"`)
+}
+
+func TestOneGPUIsNotBoughtAsEightForTheirMemory(t *testing.T) {
+	offer := func(name string, gpus, gibPerVCPU int64) Offer {
+		devices := map[corev1.ResourceName]int64{"nvidia.com/gpu": gpus}
+		return Offer{&cloud.InstanceType{Name: name, VCPUs: 4, MemoryMiB: gibPerVCPU << 12, WholeGPUs: gpus, Accelerators: devices}, []string{"a"}}
+	}
+	oneGPU := &config.Provision{Resources: config.SizeRange{Requests: config.Quantities{"nvidia.com/gpu": resource.MustParse("1")}}}
+	sizes, err := chooseSizes(oneGPU, offer("r5.xlarge", 0, 8).InstanceType, []Subnet{{Zone: fit.Zone{Name: "a"}}}, []Offer{offer("p5en.48xlarge", 8, 10), offer("g5.xlarge", 1, 4)})
+	require.NoError(t, err)
+	assert.Equal(t, "g5.xlarge", sizes[0].Name)
 }
