@@ -5,6 +5,10 @@ PLATFORMS ?= linux/amd64,linux/arm64
 NODEWAKE_TOOLS ?= $(HOME)/.cache/nodewake/tools-1
 export NODEWAKE_TOOLS
 
+# Property tests repeat exactly. RAPID_SEED=0 draws new cases.
+RAPID_SEED ?= 1
+export RAPID_SEED
+
 .PHONY: build tools test lint demo bench manifests image help
 
 build: ## Build bin/nodewake
