@@ -350,7 +350,7 @@ spec:
                   resource: limits.memory
           resources:
             limits:
-              memory: 512Mi
+              memory: 256Mi
             requests:
               cpu: 20m
               memory: 64Mi
@@ -484,7 +484,7 @@ spec:
                   resource: limits.memory
           resources:
             limits:
-              memory: 512Mi
+              memory: 256Mi
             requests:
               cpu: 50m
               memory: 64Mi

@@ -39,7 +39,7 @@ webhook:
     group: cert-manager.io
   resources:
     requests: {cpu: 50m, memory: 64Mi}
-    limits: {memory: 512Mi}
+    limits: {memory: 256Mi}
 
 sync:
   enabled: true
@@ -50,7 +50,7 @@ sync:
   roleArn: ""
   resources:
     requests: {cpu: 20m, memory: 64Mi}
-    limits: {memory: 512Mi}
+    limits: {memory: 256Mi}
   # Further environment variables, such as HTTPS_PROXY.
   env: []
 
