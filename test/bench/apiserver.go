@@ -68,6 +68,10 @@ func apiServer(ctx context.Context) error {
 
 // add creates pods one at a time. The webhook is nil if none is registered.
 func (c *creates) add(ctx context.Context, e *estate, pod *corev1.Pod, webhook *rig.Daemon) error {
+	// The first pod has the API server compile the registration's conditions.
+	if _, err := e.cluster.CreatePod(ctx, pod); err != nil {
+		return err
+	}
 	before, err := reviewsBy(webhook)
 	if err != nil {
 		return err
