@@ -6,7 +6,6 @@ import (
 	"log/slog"
 	"net/http"
 	"runtime/debug"
-	"strconv"
 	"time"
 
 	json "github.com/goccy/go-json"
@@ -73,7 +72,6 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	// Text, bytes and a bool always encode.
 	encoded, _ := json.Marshal(&reply)
 	w.Header().Set("Content-Type", "application/json")
-	w.Header().Set("Content-Length", strconv.Itoa(len(encoded)))
 	_, _ = w.Write(encoded)
 	h.metrics.duration.Observe(time.Since(start).Seconds())
 }

@@ -126,7 +126,9 @@ func TestAnyPatchAppliesOnlyAddsAndIsIdempotent(t *testing.T) {
 func TestEmptyAndNullFieldsArePatched(t *testing.T) {
 	h := newTestHandler(t, &routing.Cluster{})
 	for _, fields := range []string{`"nodeSelector":null,"tolerations":null,`, `"nodeSelector":{},"tolerations":[],`} {
-		pod := unmarshal[corev1.Pod](t, patched(t, h, strings.Replace(gpuPod, `"spec":{`, `"spec":{`+fields, 1)))
+		annotations := strings.Replace(strings.Split(fields, ",")[0], "nodeSelector", "annotations", 1)
+		pod := unmarshal[corev1.Pod](t, patched(t, h, strings.Replace(gpuPod, `},"spec":{`, annotations+`},"spec":{`+fields, 1)))
+		assert.Equal(t, "gpu", pod.Annotations[routing.RoutedAnnotation])
 		assert.Equal(t, map[string]string{"example.com/usage": "gpu"}, pod.Spec.NodeSelector)
 		assert.Len(t, pod.Spec.Tolerations, 2)
 	}

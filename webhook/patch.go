@@ -51,7 +51,7 @@ func (p *patch) add(path string, value any) {
 func (p *patch) addEntries(path string, present, entries map[string]string) {
 	switch {
 	case len(entries) == 0:
-	case len(present) == 0:
+	case present == nil:
 		p.add(path, entries)
 	default:
 		for _, key := range slices.Sorted(maps.Keys(entries)) {

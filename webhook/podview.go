@@ -2,10 +2,9 @@ package webhook
 
 import (
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/nodewake/nodewake/internal/fit"
+	"github.com/nodewake/nodewake/internal/routing"
 )
 
 // podView is the part of a pod that routing and the patch depend on.
@@ -13,7 +12,7 @@ type podView struct {
 	Metadata struct {
 		Name            string            `json:"name"`
 		Labels          map[string]string `json:"labels"`
-		Annotations     map[string]string `json:"annotations"`
+		Annotations     *annotationsView  `json:"annotations"`
 		OwnerReferences []struct {
 			Kind string `json:"kind"`
 		} `json:"ownerReferences"`
@@ -21,7 +20,7 @@ type podView struct {
 	Spec struct {
 		Containers        []containerView                   `json:"containers"`
 		InitContainers    []containerView                   `json:"initContainers"`
-		Resources         *resourcesView                    `json:"resources"`
+		Resources         *requirements                     `json:"resources"`
 		Overhead          quantities                        `json:"overhead"`
 		ResourceClaims    []corev1.PodResourceClaim         `json:"resourceClaims"`
 		NodeName          string                            `json:"nodeName"`
@@ -39,26 +38,51 @@ type podView struct {
 	} `json:"spec"`
 }
 
+// annotationsView holds the annotations that routing reads or writes. The others can be most of a pod.
+type annotationsView struct {
+	Mirror      *string `json:"kubernetes.io/config.mirror"`
+	Routed      *string `json:"nodewake.io/routed-to"`
+	NotPinned   *string `json:"nodewake.io/not-pinned"`
+	WouldRoute  *string `json:"nodewake.io/would-route-to"`
+	WouldNotPin *string `json:"nodewake.io/would-not-pin"`
+}
+
+// known is nil only if the pod has no map of annotations at all.
+func (v *annotationsView) known() map[string]string {
+	if v == nil {
+		return nil
+	}
+	known := map[string]string{}
+	note := func(key string, value *string) {
+		if value != nil {
+			known[key] = *value
+		}
+	}
+	note(corev1.MirrorPodAnnotationKey, v.Mirror)
+	note(routing.RoutedAnnotation, v.Routed)
+	note(routing.NotPinnedAnnotation, v.NotPinned)
+	note(routing.WouldRouteAnnotation, v.WouldRoute)
+	note(routing.WouldNotPinAnnotation, v.WouldNotPin)
+	return known
+}
+
 type containerView struct {
 	Image         string                         `json:"image"`
-	Resources     resourcesView                  `json:"resources"`
+	Resources     requirements                   `json:"resources"`
 	RestartPolicy *corev1.ContainerRestartPolicy `json:"restartPolicy"`
 }
 
 func (v *podView) pod(namespace string) *corev1.Pod {
 	meta, spec := &v.Metadata, &v.Spec
 	pod := &corev1.Pod{
-		ObjectMeta: metav1.ObjectMeta{Name: meta.Name, Namespace: namespace, Labels: meta.Labels, Annotations: meta.Annotations},
+		ObjectMeta: metav1.ObjectMeta{Name: meta.Name, Namespace: namespace, Labels: meta.Labels, Annotations: meta.Annotations.known()},
 		Spec: corev1.PodSpec{
 			Containers: containers(spec.Containers), InitContainers: containers(spec.InitContainers),
-			Overhead: spec.Overhead.list(), ResourceClaims: spec.ResourceClaims,
+			Resources: (*corev1.ResourceRequirements)(spec.Resources), Overhead: spec.Overhead.list(), ResourceClaims: spec.ResourceClaims,
 			NodeName: spec.NodeName, NodeSelector: spec.NodeSelector, Affinity: spec.Affinity, Tolerations: spec.Tolerations,
 			TopologySpreadConstraints: spec.Spread, SchedulingGates: spec.SchedulingGates, SchedulerName: spec.SchedulerName,
 			PriorityClassName: spec.PriorityClassName, RuntimeClassName: spec.RuntimeClassName,
 		},
-	}
-	if spec.Resources != nil {
-		pod.Spec.Resources = new(spec.Resources.requirements())
 	}
 	for _, owner := range meta.OwnerReferences {
 		pod.OwnerReferences = append(pod.OwnerReferences, metav1.OwnerReference{Kind: owner.Kind})
@@ -74,47 +98,7 @@ func (v *podView) pod(namespace string) *corev1.Pod {
 func containers(views []containerView) []corev1.Container {
 	full := make([]corev1.Container, len(views))
 	for i, view := range views {
-		full[i].Image, full[i].Resources, full[i].RestartPolicy = view.Image, view.Resources.requirements(), view.RestartPolicy
+		full[i].Image, full[i].Resources, full[i].RestartPolicy = view.Image, corev1.ResourceRequirements(view.Resources), view.RestartPolicy
 	}
 	return full
-}
-
-type resourcesView struct {
-	Requests quantities `json:"requests"`
-	Limits   quantities `json:"limits"`
-}
-
-// requirements leaves out limits that say nothing beyond the requests, as on nearly every pod.
-func (v *resourcesView) requirements() corev1.ResourceRequirements {
-	r := corev1.ResourceRequirements{Requests: v.Requests.list()}
-	for name := range v.Limits {
-		if request := r.Requests[name]; request.Sign() <= 0 {
-			r.Limits = v.Limits.list()
-			break
-		}
-	}
-	return r
-}
-
-type quantities map[corev1.ResourceName]*quantity
-
-// quantity is read within a bound on its cost.
-type quantity struct{ value resource.Quantity }
-
-func (q *quantity) UnmarshalJSON(data []byte) (err error) {
-	q.value, err = fit.ParseJSONQuantity(data)
-	return err
-}
-
-func (qs quantities) list() corev1.ResourceList {
-	if len(qs) == 0 {
-		return nil
-	}
-	list := make(corev1.ResourceList, len(qs))
-	for name, q := range qs {
-		if q != nil {
-			list[name] = q.value
-		}
-	}
-	return list
 }

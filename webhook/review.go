@@ -57,9 +57,10 @@ type request struct {
 }
 
 // readRequest fails only for a body that cannot be answered with an AdmissionReview.
+// The request's strings are parts of the body, so they must not outlive it.
 func readRequest(body []byte) (request, error) {
 	var whole review[podView]
-	unreadable := json.Unmarshal(body, &whole)
+	unreadable := json.UnmarshalWithOption(body, &whole, json.DecodeNoCopyString())
 	if unreadable == nil && whole.valid() && whole.createsPod() && whole.Request.Object != nil {
 		return request{uid: whole.Request.UID, pod: whole.Request.Object.pod(whole.Request.Namespace)}, nil
 	}

@@ -35,6 +35,7 @@ func FuzzReadRequest(f *testing.F) {
 		`{"metadata":{"labels":{"a\u002fb":"\ud83d\ude00 \"\\ \ud800","n":null},"annotations":null}}`,
 		`{"metadata":{"labels":{"` + "\xff" + `":"` + "\xc3\x28" + `"}}}`,
 		`{"metadata":{"name":"` + "a\x00\n" + `"}}`,
+		`{"metadata":{"annotations":{"nodewake.io\/routed-to":"a","kubernetes.io/config.mirror":null,"other":1}}}`,
 		`{"sp\u0065c":{"NODENAME":"a","ſchedulerName":"b","nodeNameX":"c","nodeNam":"d"}}`,
 		`{"spec":{"nodeSelector":{"a":"1"},"containers":[{"image":"a"},{}]},"spec":{"nodeSelector":{"b":"2"},"containers":[{}]}}`,
 		`{"spec":{"nodeName":"a","nodeName":null,"affinity":{},"affinity":null}}`,
@@ -61,6 +62,25 @@ func FuzzReadRequest(f *testing.F) {
 			require.Equal(t, pod, got.pod)
 		}
 	})
+}
+
+func TestParsedResourcesStayWithinTheirBound(t *testing.T) {
+	for cpu := range int64(2 * maxParsedSets) {
+		for range 2 {
+			var r requirements
+			require.NoError(t, r.UnmarshalJSON(fmt.Appendf(nil, `{"requests":{"cpu":"%d"}}`, cpu)))
+			require.Equal(t, cpu, r.Requests.Cpu().Value())
+		}
+	}
+	require.LessOrEqual(t, len(parsed.byText), maxParsedSets)
+}
+
+// BenchmarkNewResources times what a set of resources adds to a review the first time that it is seen.
+func BenchmarkNewResources(b *testing.B) {
+	const asks = `{"cpu":"2","memory":"8Gi","nvidia.com/gpu":"1"}`
+	for data := []byte(`{"limits":` + asks + `,"requests":` + asks + `}`); b.Loop(); clear(parsed.byText) {
+		require.NoError(b, new(requirements).UnmarshalJSON(data))
+	}
 }
 
 // BenchmarkReview times the handler alone, with the group that fits last of thirty.

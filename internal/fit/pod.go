@@ -60,10 +60,7 @@ func NewPod(pod *corev1.Pod, volumes ...Volume) *Pod {
 			p.needs[0], p.needs[last] = p.needs[last], p.needs[0]
 		}
 	}
-	for key, value := range pod.Spec.NodeSelector {
-		p.selector = append(p.selector, label{key, value})
-		p.zonal = p.zonal || IsZoneLabel(key)
-	}
+	p.Add(pod.Spec.NodeSelector, nil)
 	p.require(RequiredAffinity(&pod.Spec), "")
 	for _, volume := range volumes {
 		p.require(volume.Affinity, volume.Claim)
@@ -75,6 +72,15 @@ func NewPod(pod *corev1.Pod, volumes ...Volume) *Pod {
 		}
 	}
 	return p
+}
+
+// Add gives the pod more selector labels and tolerations.
+func (p *Pod) Add(selector map[string]string, tolerations []corev1.Toleration) {
+	for key, value := range selector {
+		p.selector = append(p.selector, label{key, value})
+		p.zonal = p.zonal || IsZoneLabel(key)
+	}
+	p.tolerations = append(slices.Clip(p.tolerations), tolerations...)
 }
 
 // DaemonPods prepares the pod of each DaemonSet.

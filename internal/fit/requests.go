@@ -21,6 +21,16 @@ func Requests(pod *corev1.Pod) corev1.ResourceList {
 	return requests
 }
 
+// Lean leaves out the limits where, as on nearly every pod, they tell routing and fit nothing that the requests do not.
+func Lean(requests, limits corev1.ResourceList) corev1.ResourceRequirements {
+	for name := range limits {
+		if request := requests[name]; request.Sign() <= 0 {
+			return corev1.ResourceRequirements{Requests: requests, Limits: limits}
+		}
+	}
+	return corev1.ResourceRequirements{Requests: requests}
+}
+
 func lacksRequests(containers []corev1.Container) bool {
 	for i := range containers {
 		resources := &containers[i].Resources

@@ -7,6 +7,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/nodewake/nodewake/internal/fit"
 )
 
 // Each function here copies the fields that nodewake uses into a new object, so that the rest can be collected.
@@ -84,7 +86,7 @@ func trimContainers(containers []corev1.Container) []corev1.Container {
 	kept := make([]corev1.Container, len(containers))
 	for i := range containers {
 		c := &containers[i]
-		kept[i] = corev1.Container{Name: c.Name, Image: c.Image, Resources: c.Resources, RestartPolicy: c.RestartPolicy}
+		kept[i] = corev1.Container{Name: c.Name, Image: c.Image, Resources: fit.Lean(c.Resources.Requests, c.Resources.Limits), RestartPolicy: c.RestartPolicy}
 	}
 	return kept
 }

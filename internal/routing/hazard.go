@@ -43,7 +43,9 @@ func hazard(pod *corev1.Pod, d *Decision, cluster *Cluster, now time.Time) (Haza
 	if !inv.Fresh(now) {
 		return NoInventory, "the node inventory is missing or an hour old; check that nodewake sync is running"
 	}
-	return verify(cluster.Prepare(d.Applied(pod)), pod.Namespace == metav1.NamespaceSystem, inv, d.Pool.NodeSelector)
+	routed := cluster.Prepare(pod)
+	routed.Add(d.NodeSelector, d.Tolerations)
+	return verify(routed, pod.Namespace == metav1.NamespaceSystem, inv, d.Pool.NodeSelector)
 }
 
 func verify(pod *fit.Pod, needsReadyNode bool, inv *inventory.Inventory, selector map[string]string) (Hazard, string) {
