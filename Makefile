@@ -19,6 +19,7 @@ tools: ## Install the control plane, the AWS emulator and the other test tools
 
 test: tools ## Run every test, with the race detector in the binary too
 	go build -race -o bin/nodewake-race ./cmd/nodewake
+	go build -o /dev/null ./test/demo # Compiled now, so that it does not slow the tests that run beside it.
 	NODEWAKE_BINARY='$(CURDIR)/bin/nodewake-race' go test -race -count=1 -timeout 45m ./...
 
 lint: tools ## Run go vet and golangci-lint
