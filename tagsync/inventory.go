@@ -52,7 +52,7 @@ func Entries(plans []*Plan, planned []inventory.Entry, nodes nodemodel.Nodes, da
 func (p *Plan) entry(daemons []*fit.Pod) inventory.Entry {
 	g := p.Group
 	entry := inventory.Entry{Name: g.Name, Kind: inventory.Group, Closed: g.Closed()}
-	if err := cmp.Or(g.Err, g.Partial); err != nil {
+	if err := g.Unread(); err != nil {
 		entry.Closed, entry.Unread = "the group could not be read: "+err.Error(), true
 	}
 	if entry.Closed != "" {

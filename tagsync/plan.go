@@ -2,7 +2,6 @@
 package tagsync
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 	"time"
@@ -90,7 +89,7 @@ func (pl Planner) Plans(groups []*cloud.Group) []*Plan {
 
 // Plan plans one group.
 func (pl Planner) Plan(g *cloud.Group) *Plan {
-	plan := &Plan{Group: g, Err: cmp.Or(g.Err, g.Partial), Excluded: pl.Config.Sync.Exclude.Match(g.Name)}
+	plan := &Plan{Group: g, Err: g.Unread(), Excluded: pl.Config.Sync.Exclude.Match(g.Name)}
 	if g.Err != nil || g.ASG == nil || g.Deleting() {
 		return plan
 	}

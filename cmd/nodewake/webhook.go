@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net"
 	"time"
@@ -52,8 +51,8 @@ func (c *webhookCommand) run(ctx context.Context) error {
 	if err := c.checkRegistrationFlags(c.namespace); err != nil {
 		return err
 	}
-	client, err := c.connectKube()
-	if err != nil && (c.namespace != "" || c.configuration != "" || !errors.Is(err, kube.ErrNoCluster)) {
+	client, err := c.connectKubeIfAny(c.namespace != "" || c.configuration != "")
+	if err != nil {
 		return err
 	}
 	usable := func(cfg *config.Config) error {

@@ -196,6 +196,16 @@ func (c *Clients) InstanceTypes(ctx context.Context, input *ec2.DescribeInstance
 	return types, nil
 }
 
+// InstanceTypesLike reads the instance types whose names match a pattern such as m5.*.
+func (c *Clients) InstanceTypesLike(ctx context.Context, patterns []string) ([]*InstanceType, error) {
+	return c.InstanceTypes(ctx, &ec2.DescribeInstanceTypesInput{Filters: ByInstanceType(patterns)})
+}
+
+// ByInstanceType filters an EC2 call by names or patterns of instance types.
+func ByInstanceType(values []string) []ec2types.Filter {
+	return []ec2types.Filter{{Name: aws.String("instance-type"), Values: values}}
+}
+
 func (r *Reader) readZoneIDs(ctx context.Context, groups []*Group) {
 	var err error
 	if r.zoneIDs == nil && len(groups) > 0 {

@@ -1,7 +1,9 @@
 package cloud
 
 import (
+	"cmp"
 	"maps"
+	"slices"
 	"strconv"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -55,19 +57,23 @@ func (g *Group) Type() *InstanceType {
 // Deleting reports whether the group is on its way out.
 func (g *Group) Deleting() bool {
 	// An Auto Scaling group has a status only while it is being deleted.
-	return g.is(ekstypes.NodegroupStatusDeleting) || g.is(ekstypes.NodegroupStatusDeleteFailed) || g.ASG != nil && aws.ToString(g.ASG.Status) != ""
+	return g.Is(ekstypes.NodegroupStatusDeleting, ekstypes.NodegroupStatusDeleteFailed) || g.ASG != nil && aws.ToString(g.ASG.Status) != ""
 }
 
-func (g *Group) is(status ekstypes.NodegroupStatus) bool {
-	return g.Nodegroup != nil && g.Nodegroup.Status == status
+// Is reports whether the group is a managed one in one of these statuses.
+func (g *Group) Is(statuses ...ekstypes.NodegroupStatus) bool {
+	return g.Nodegroup != nil && slices.Contains(statuses, g.Nodegroup.Status)
 }
+
+// Unread returns why some or all of the group could not be read, or nil.
+func (g *Group) Unread() error { return cmp.Or(g.Err, g.Partial) }
 
 // Closed says why the group can get no nodes, or is empty.
 func (g *Group) Closed() string {
 	switch {
 	case g.Deleting():
 		return "the group is being deleted"
-	case g.is(ekstypes.NodegroupStatusCreateFailed):
+	case g.Is(ekstypes.NodegroupStatusCreateFailed):
 		return "the group could not be created"
 	case g.ASG == nil:
 		return "the group has no Auto Scaling group yet"

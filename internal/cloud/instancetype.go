@@ -73,6 +73,12 @@ func NewInstanceType(info *ec2types.InstanceTypeInfo) *InstanceType {
 	return t
 }
 
+// Family returns the family of an instance type's name: m5 of m5.large.
+func Family(instanceType string) string {
+	family, _, _ := strings.Cut(instanceType, ".")
+	return family
+}
+
 func count(n *int32) int64 { return int64(aws.ToInt32(n)) }
 
 func (t *InstanceType) readNetwork(network *ec2types.NetworkInfo) {

@@ -29,10 +29,9 @@ type Launch struct {
 
 // Image is an AMI.
 type Image struct {
-	Name         string
-	Windows      bool
-	Architecture string
-	VolumesGiB   map[string]int64
+	Name       string
+	Windows    bool
+	VolumesGiB map[string]int64
 }
 
 // The settings of nodeadm, of AL2's scripts and of Bottlerocket that put ephemeral storage on local disks.
@@ -88,10 +87,7 @@ func launchFromConfiguration(c *asgtypes.LaunchConfiguration) *Launch {
 func newImage(from *ec2types.Image) *Image {
 	image := &Image{
 		Name: aws.ToString(from.Name), Windows: strings.EqualFold(string(from.Platform), "windows"),
-		Architecture: "amd64", VolumesGiB: map[string]int64{},
-	}
-	if from.Architecture == ec2types.ArchitectureValuesArm64 {
-		image.Architecture = "arm64"
+		VolumesGiB: map[string]int64{},
 	}
 	for _, mapping := range from.BlockDeviceMappings {
 		if mapping.Ebs != nil {

@@ -102,7 +102,7 @@ func (r *Reader) readASGs(ctx context.Context, groups []*Group) {
 				g.setASG(asg)
 			case err != nil:
 				g.Err = err
-			case !g.Deleting() && !g.is(ekstypes.NodegroupStatusCreating) && !g.is(ekstypes.NodegroupStatusCreateFailed):
+			case !g.Deleting() && !g.Is(ekstypes.NodegroupStatusCreating, ekstypes.NodegroupStatusCreateFailed):
 				g.Err = fmt.Errorf("its Auto Scaling group %s does not exist", name)
 			}
 		}
@@ -157,4 +157,13 @@ func (g *Group) setASG(asg *asgtypes.AutoScalingGroup) {
 			g.Zones = append(g.Zones, zone)
 		}
 	}
+}
+
+// DescribeCluster reads the EKS cluster itself.
+func (r *Reader) DescribeCluster(ctx context.Context) (*ekstypes.Cluster, error) {
+	out, err := r.EKS.DescribeCluster(ctx, &eks.DescribeClusterInput{Name: &r.Cluster})
+	if err != nil {
+		return nil, Named(err)
+	}
+	return out.Cluster, nil
 }

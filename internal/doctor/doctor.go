@@ -104,7 +104,7 @@ func (c *check) reportUnreadGroups(failure func(*group) error) {
 // modelledGroups returns the groups whose nodes are known, and says which could not be read.
 func (c *check) modelledGroups() []*group {
 	c.has(c.Groups.Err)
-	c.reportUnreadGroups((*group).failure)
+	c.reportUnreadGroups((*group).Unread)
 	return c.modelled
 }
 

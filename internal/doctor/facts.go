@@ -1,7 +1,6 @@
 package doctor
 
 import (
-	"cmp"
 	"reflect"
 	"slices"
 	"strings"
@@ -60,7 +59,6 @@ type group struct {
 	node, proven fit.Node
 }
 
-func (g *group) failure() error { return cmp.Or(g.Err, g.Partial) }
 func (g *group) empty() bool    { return len(g.ASG.Instances) == 0 }
 func (g *group) minSize() int32 { return aws.ToInt32(g.ASG.MinSize) }
 

@@ -8,10 +8,6 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
 	asgtypes "github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
-	"github.com/aws/aws-sdk-go-v2/service/ec2"
-	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
-	"github.com/aws/aws-sdk-go-v2/service/eks"
-	ekstypes "github.com/aws/aws-sdk-go-v2/service/eks/types"
 	"k8s.io/client-go/discovery"
 
 	"github.com/nodewake/nodewake/internal/cloud"
@@ -39,8 +35,7 @@ func (src Sources) Gather(ctx context.Context, s *Snapshot) error {
 
 	if s.Sizes.Err = src.AWS.Err; s.Sizes.Err == nil {
 		if patterns := systemFamilies(s); len(patterns) > 0 {
-			filter := ec2types.Filter{Name: aws.String("instance-type"), Values: patterns}
-			s.Sizes = outcome(src.AWS.Value.InstanceTypes(ctx, &ec2.DescribeInstanceTypesInput{Filters: []ec2types.Filter{filter}}))
+			s.Sizes = outcome(src.AWS.Value.InstanceTypesLike(ctx, patterns))
 		}
 	}
 	return nil
@@ -54,7 +49,7 @@ func (src Sources) gatherAWS(ctx context.Context, s *Snapshot) {
 	}
 	var reads sync.WaitGroup
 	defer reads.Wait()
-	reads.Go(func() { s.EKS = outcome(describeCluster(ctx, reader)) })
+	reads.Go(func() { s.EKS = outcome(reader.DescribeCluster(ctx)) })
 
 	s.Groups = outcome(reader.Groups(ctx, s.Config.Sync.SelfManaged))
 	s.Refusals = map[string]error{}
@@ -74,14 +69,6 @@ func (src Sources) gatherAWS(ctx context.Context, s *Snapshot) {
 		defer mu.Unlock()
 		s.Activities[g.Name] = activities
 	})
-}
-
-func describeCluster(ctx context.Context, reader *cloud.Reader) (*ekstypes.Cluster, error) {
-	out, err := reader.EKS.DescribeCluster(ctx, &eks.DescribeClusterInput{Name: &reader.Cluster})
-	if err != nil {
-		return nil, cloud.Named(err)
-	}
-	return out.Cluster, nil
 }
 
 func latestActivities(ctx context.Context, reader *cloud.Reader, g *cloud.Group) ([]asgtypes.Activity, error) {

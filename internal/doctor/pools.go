@@ -19,7 +19,7 @@ func poolsWithoutGroup(c *check) {
 	}
 	groups := c.modelledGroups()
 	// Any group that could not be read may be the pool's.
-	if c.Groups.Err != nil || slices.ContainsFunc(c.groups, func(g *group) bool { return g.failure() != nil }) {
+	if c.Groups.Err != nil || slices.ContainsFunc(c.groups, func(g *group) bool { return g.Unread() != nil }) {
 		return
 	}
 	for i := range c.Config.Pools {

@@ -159,23 +159,16 @@ func (s scope) covers(namespaceLabels, podLabels map[string]string) bool {
 	return s.namespaces.Matches(labels.Set(namespaceLabels)) && s.pods.Matches(labels.Set(podLabels))
 }
 
-func namespaceLabels(find routing.Lookup[corev1.Namespace], name string) map[string]string {
-	if namespace := find("", name); namespace != nil {
-		return namespace.Labels
-	}
-	return map[string]string{corev1.LabelMetadataName: name}
-}
-
 // probeNamespace picks a namespace whose dry-run pod the registration sends to the webhook, the preferred ones first.
 func probeNamespace(configuration *admissionv1.MutatingWebhookConfiguration, namespaces []*corev1.Namespace, preferred ...string) (name string, sent bool) {
 	candidates := slices.Clone(preferred)
 	for _, namespace := range namespaces {
 		candidates = append(candidates, namespace.Name)
 	}
-	find, scopes := kube.Index(namespaces), scopesOf(configuration)
+	cluster, scopes := routing.Cluster{Namespaces: kube.Index(namespaces)}, scopesOf(configuration)
 	probeLabels := map[string]string{webhook.ProbeLabel: "true", routing.AppLabel: routing.OwnApp}
 	for _, name := range candidates {
-		if name != "" && slices.ContainsFunc(scopes, func(s scope) bool { return !s.conditional && s.covers(namespaceLabels(find, name), probeLabels) }) {
+		if name != "" && slices.ContainsFunc(scopes, func(s scope) bool { return !s.conditional && s.covers(cluster.NamespaceLabels(name), probeLabels) }) {
 			return name, true
 		}
 	}

@@ -34,11 +34,6 @@ func systemPoolOf(cfg *config.Config) *config.Pool {
 	return pool
 }
 
-func familyOf(instanceType string) string {
-	family, _, _ := strings.Cut(instanceType, ".")
-	return family
-}
-
 // systemFamilies returns a pattern such as m5.* for each instance family in the system pool.
 func systemFamilies(s *Snapshot) []string {
 	pool := systemPoolOf(s.Config)
@@ -48,7 +43,7 @@ func systemFamilies(s *Snapshot) []string {
 	patterns := map[string]bool{}
 	note := func(labels map[string]string) {
 		if instanceType := labels[corev1.LabelInstanceTypeStable]; instanceType != "" && routing.Selects(pool.NodeSelector, labels) {
-			patterns[familyOf(instanceType)+".*"] = true
+			patterns[cloud.Family(instanceType)+".*"] = true
 		}
 	}
 	for _, node := range s.Nodes.Value {
@@ -172,7 +167,7 @@ func (c *check) resize(pods []size, nodes []fit.Node, rooms []size) fix {
 func (c *check) sizeThatWouldDo(pods []size, present fit.Node, count int) string {
 	c.has(c.Sizes.Err)
 	name := present.Labels[corev1.LabelInstanceTypeStable]
-	sizes := slices.DeleteFunc(slices.Clone(c.Sizes.Value), func(t *cloud.InstanceType) bool { return familyOf(t.Name) != familyOf(name) })
+	sizes := slices.DeleteFunc(slices.Clone(c.Sizes.Value), func(t *cloud.InstanceType) bool { return cloud.Family(t.Name) != cloud.Family(name) })
 	slices.SortFunc(sizes, func(a, b *cloud.InstanceType) int {
 		return cmp.Or(cmp.Compare(a.VCPUs, b.VCPUs), cmp.Compare(a.MemoryMiB, b.MemoryMiB), cmp.Compare(a.Name, b.Name))
 	})

@@ -158,7 +158,7 @@ func slippedPods(c *check, found *admissionv1.MutatingWebhookConfiguration) {
 			switch {
 			case !pod.lacksPlacement && !pod.lacksTolerations, metav1.HasAnnotation(pod.ObjectMeta, routing.RoutedAnnotation):
 			case node != nil && routing.Selects(pool.NodeSelector, node.Labels):
-			case !slices.ContainsFunc(scopes, func(s scope) bool { return s.covers(namespaceLabels(c.cluster.Namespaces, pod.Namespace), pod.Labels) }):
+			case !slices.ContainsFunc(scopes, func(s scope) bool { return s.covers(c.cluster.NamespaceLabels(pod.Namespace), pod.Labels) }):
 			case pod.CreationTimestamp.Before(&found.CreationTimestamp), metav1.HasAnnotation(pod.ObjectMeta, routing.WouldRouteAnnotation):
 				before = append(before, pod)
 			default:

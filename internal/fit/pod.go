@@ -120,6 +120,12 @@ func RequiredAffinity(spec *corev1.PodSpec) *corev1.NodeSelector {
 	return spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution
 }
 
+// HasAntiAffinity reports whether a pod has required anti-affinity to other pods.
+func HasAntiAffinity(spec *corev1.PodSpec) bool {
+	a := spec.Affinity
+	return a != nil && a.PodAntiAffinity != nil && len(a.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution) > 0
+}
+
 func (p *Pod) require(terms *corev1.NodeSelector, claim string) {
 	if terms == nil {
 		return

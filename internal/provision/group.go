@@ -45,7 +45,7 @@ func newGroup(tags *tagsync.Plan, facts *Facts) *group {
 	if pool, ours := ladder.Owner(g.Group); ours {
 		g.pool = pool
 	}
-	if tags.Model == nil || g.unread() != nil || g.Closed() != "" {
+	if tags.Model == nil || g.Unread() != nil || g.Closed() != "" {
 		return g
 	}
 	g.node = new(tags.Model.Node().WithDaemons(facts.Daemons))
@@ -57,18 +57,12 @@ func newGroup(tags *tagsync.Plan, facts *Facts) *group {
 	return g
 }
 
-func (g *group) unread() error { return cmp.Or(g.Err, g.Partial) }
-
-func (g *group) is(statuses ...ekstypes.NodegroupStatus) bool {
-	return g.Nodegroup != nil && slices.Contains(statuses, g.Nodegroup.Status)
-}
-
 // failed reports whether EKS gave up creating the group.
-func (g *group) failed() bool { return g.is(ekstypes.NodegroupStatusCreateFailed) }
+func (g *group) failed() bool { return g.Is(ekstypes.NodegroupStatusCreateFailed) }
 
 // settled reports whether EKS would take a change to the group now.
 func (g *group) settled() bool {
-	return g.ASG != nil && !g.Deleting() && g.is(ekstypes.NodegroupStatusActive, ekstypes.NodegroupStatusDegraded)
+	return g.ASG != nil && !g.Deleting() && g.Is(ekstypes.NodegroupStatusActive, ekstypes.NodegroupStatusDegraded)
 }
 
 func (g *group) desired() int32 {

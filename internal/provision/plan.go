@@ -133,7 +133,7 @@ func (p *planner) holdFailed() {
 		}
 	}
 	maps.DeleteFunc(p.state.Failures, func(name string, _ Failure) bool {
-		return !acting[name] && (p.groups[name] == nil || p.groups[name].is(ekstypes.NodegroupStatusActive))
+		return !acting[name] && (p.groups[name] == nil || p.groups[name].Is(ekstypes.NodegroupStatusActive))
 	})
 }
 

@@ -131,10 +131,7 @@ func (p *planner) obstacle(w *waitingPod) string {
 
 // keepsApart reports whether a pod may refuse to share a node with its like.
 func keepsApart(spec *corev1.PodSpec) bool {
-	if a := spec.Affinity; a != nil && a.PodAntiAffinity != nil && len(a.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution) > 0 {
-		return true
-	}
-	return slices.ContainsFunc(spec.TopologySpreadConstraints, func(c corev1.TopologySpreadConstraint) bool {
+	return fit.HasAntiAffinity(spec) || slices.ContainsFunc(spec.TopologySpreadConstraints, func(c corev1.TopologySpreadConstraint) bool {
 		return c.WhenUnsatisfiable == corev1.DoNotSchedule && c.TopologyKey == corev1.LabelHostname
 	})
 }

@@ -109,8 +109,8 @@ func (pl *pool) lay(l *ladder.Ladder) error {
 	for _, tags := range pl.Groups {
 		switch g := pl.groups[tags.Group.Name]; {
 		case !placed[g] && g.pool != l.Pool.Name:
-		case g.unread() != nil:
-			return fmt.Errorf("node group %q cannot be read: %w", g.Name, g.unread())
+		case g.Unread() != nil:
+			return fmt.Errorf("node group %q cannot be read: %w", g.Name, g.Unread())
 		case !placed[g]:
 			pl.strays = append(pl.strays, g)
 		}

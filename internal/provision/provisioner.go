@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/aws-sdk-go-v2/service/eks"
 	ekstypes "github.com/aws/aws-sdk-go-v2/service/eks/types"
 	"k8s.io/client-go/kubernetes"
 
@@ -98,15 +97,15 @@ func (p *Provisioner) gather(ctx context.Context) (*Facts, error) {
 	if facts.Groups, err = p.readGroups(ctx, facts); err != nil {
 		return nil, err
 	}
-	cluster, err := p.Reader.EKS.DescribeCluster(ctx, &eks.DescribeClusterInput{Name: &p.Reader.Cluster})
+	cluster, err := p.Reader.DescribeCluster(ctx)
 	if err != nil {
-		return nil, fmt.Errorf("read the version of cluster %q: %w", p.Reader.Cluster, cloud.Named(err))
+		return nil, fmt.Errorf("read the version of cluster %q: %w", p.Reader.Cluster, err)
 	}
 	groups := make([]*cloud.Group, len(facts.Groups))
 	for i, tags := range facts.Groups {
 		groups[i] = tags.Group
 	}
-	facts.Ladders = p.Catalog.Ladders(ctx, facts.Config, groups, aws.ToString(cluster.Cluster.Version))
+	facts.Ladders = p.Catalog.Ladders(ctx, facts.Config, groups, aws.ToString(cluster.Version))
 	return facts, nil
 }
 

@@ -109,8 +109,8 @@ func (p *planner) settleOrphans(groups []*group) {
 	const reason = "its pool is no longer provisioned"
 	for _, g := range groups {
 		switch want := settingsOf(g.Nodegroup); {
-		case g.unread() != nil:
-			p.problem(g.pool, g.Name, "cannot be read: %v", g.unread())
+		case g.Unread() != nil:
+			p.problem(g.pool, g.Name, "cannot be read: %v", g.Unread())
 		case !p.Prune && !g.Deleting():
 			p.note(g.pool, g.Name, "%s: --prune deletes it once it is empty", reason)
 			if g.settled() && g.busy() {
@@ -131,7 +131,7 @@ func (p *planner) settleOrphans(groups []*group) {
 // A failed group that is wanted as it is stays through its back-off, to show its cause.
 func (p *planner) isStuck(g *group, wanted bool) bool {
 	switch {
-	case g.is(ekstypes.NodegroupStatusDeleteFailed):
+	case g.Is(ekstypes.NodegroupStatusDeleteFailed):
 		p.problem(g.pool, g.Name, "EKS could not delete it: %s", g.issues())
 	case g.failed() && (len(g.live) > 0 || g.busy() && p.Nodes == nil):
 		p.problem(g.pool, g.Name, "EKS could not create it, but it has nodes: %s", g.issues())

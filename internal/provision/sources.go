@@ -31,7 +31,7 @@ type Sources struct {
 func NewSources(d *daemon.Daemon, client kubernetes.Interface, paced bool) *Sources {
 	pods := kube.UnscheduledPods
 	if paced {
-		pods = kube.Pods.Where("status.phase!=Succeeded,status.phase!=Failed")
+		pods = kube.UnfinishedPods
 	}
 	return &Sources{
 		nodes: source(d, client, kube.Nodes), pods: source(d, client, pods), daemonSets: source(d, client, kube.DaemonSets),

@@ -35,7 +35,8 @@ type Cluster struct {
 	DeviceClaimTemplates Lookup[resourcev1.ResourceClaimTemplate]
 }
 
-func (c *Cluster) namespaceLabels(name string) map[string]string {
+// NamespaceLabels returns a namespace's labels or, if it is unknown, the one that every namespace has.
+func (c *Cluster) NamespaceLabels(name string) map[string]string {
 	if namespace := c.Namespaces.find("", name); namespace != nil {
 		return namespace.Labels
 	}

@@ -127,10 +127,7 @@ func hasImage(spec *corev1.PodSpec, name string) bool {
 }
 
 func mustSpread(spec *corev1.PodSpec) bool {
-	if a := spec.Affinity; a != nil && a.PodAntiAffinity != nil && len(a.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution) > 0 {
-		return true
-	}
-	return slices.ContainsFunc(spec.TopologySpreadConstraints, func(c corev1.TopologySpreadConstraint) bool {
+	return fit.HasAntiAffinity(spec) || slices.ContainsFunc(spec.TopologySpreadConstraints, func(c corev1.TopologySpreadConstraint) bool {
 		return c.WhenUnsatisfiable == corev1.DoNotSchedule
 	})
 }

@@ -33,7 +33,7 @@ func (r Rule) String() string {
 // choosePool returns an untouched decision, with a pool if the pod has one.
 func choosePool(cfg *config.Config, pod *corev1.Pod, cluster *Cluster) Decision {
 	d := Decision{Outcome: Untouched}
-	namespaceLabels := cluster.namespaceLabels(pod.Namespace)
+	namespaceLabels := cluster.NamespaceLabels(pod.Namespace)
 
 	name, labelOn := pod.Labels[PoolLabel], "pod"
 	if name == "" {

@@ -95,10 +95,7 @@ func (c *Catalog) readSubnets(ctx context.Context, ids []string) ([]Subnet, erro
 }
 
 func (c *Catalog) readOffers(ctx context.Context, patterns []string) ([]Offer, error) {
-	byType := func(values []string) []ec2types.Filter {
-		return []ec2types.Filter{{Name: aws.String("instance-type"), Values: values}}
-	}
-	types, err := c.clients.InstanceTypes(ctx, &ec2.DescribeInstanceTypesInput{Filters: byType(patterns)})
+	types, err := c.clients.InstanceTypesLike(ctx, patterns)
 	if err != nil {
 		return nil, err
 	}
@@ -107,7 +104,7 @@ func (c *Catalog) readOffers(ctx context.Context, patterns []string) ([]Offer, e
 		zones[t.Name] = nil
 	}
 	for names := range slices.Chunk(slices.Sorted(maps.Keys(zones)), maxFilterValues) {
-		input := &ec2.DescribeInstanceTypeOfferingsInput{LocationType: ec2types.LocationTypeAvailabilityZone, Filters: byType(names)}
+		input := &ec2.DescribeInstanceTypeOfferingsInput{LocationType: ec2types.LocationTypeAvailabilityZone, Filters: cloud.ByInstanceType(names)}
 		for pages := ec2.NewDescribeInstanceTypeOfferingsPaginator(c.clients.EC2, input); pages.HasMorePages(); {
 			page, err := pages.NextPage(ctx)
 			if err != nil {

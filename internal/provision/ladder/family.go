@@ -8,7 +8,6 @@ import (
 	"math"
 	"regexp"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -25,14 +24,9 @@ var (
 	acceleratedSeries = []string{"g", "gr", "p", "inf", "trn", "dl"}
 )
 
-func familyOf(t *cloud.InstanceType) string {
-	family, _, _ := strings.Cut(t.Name, ".")
-	return family
-}
-
 // typePatterns returns globs of the instance types that a pool may choose from.
 func typePatterns(p *config.Provision, from *cloud.InstanceType) []string {
-	family := cmp.Or(p.InstanceFamily, familyOf(from))
+	family := cmp.Or(p.InstanceFamily, cloud.Family(from.Name))
 	patterns := []string{family + ".*"}
 	parts := familyParts.FindStringSubmatch(family)
 	if p.InstanceFamily != "" || parts == nil {
@@ -101,8 +95,8 @@ func chooseSizes(p *config.Provision, from *cloud.InstanceType, subnets []Subnet
 	families := map[string][]Offer{}
 	var inRange bool
 	for _, offer := range slices.SortedFunc(slices.Values(offers), bySize) {
-		family := familyOf(offer.InstanceType)
-		named := family == cmp.Or(p.InstanceFamily, familyOf(from))
+		family := cloud.Family(offer.Name)
+		named := family == cmp.Or(p.InstanceFamily, cloud.Family(from.Name))
 		// Some families share a generation's number and nothing else, as c3 does with t3.
 		related := p.InstanceFamily == "" && offer.Architecture == from.Architecture && offer.Nitro == from.Nitro
 		if offer.BareMetal || !named && !related || !within(p.Resources, offer.InstanceType) {
@@ -143,13 +137,13 @@ func nearest(families map[string][]Offer, r config.SizeRange, from *cloud.Instan
 			wanted, stated = memory.AsApproximateFloat64()/cpu.AsApproximateFloat64(), true
 		}
 	}
-	if own := families[familyOf(from)]; own != nil && !stated {
+	if own := families[cloud.Family(from.Name)]; own != nil && !stated {
 		return own
 	}
 	rank := func(sizes []Offer) []float64 {
 		t := sizes[0].InstanceType
 		other := 1.0
-		if familyOf(t) == familyOf(from) {
+		if cloud.Family(t.Name) == cloud.Family(from.Name) {
 			other = 0
 		}
 		return []float64{float64(max(Devices(t), 1)), math.Abs(math.Log2(ratio(t) / wanted)), other, -float64(min(Devices(t), 1))}

@@ -74,7 +74,7 @@ func Build(pool *config.Pool, from *cloud.Group, version string, subnets []Subne
 	if err != nil {
 		return nil, err
 	}
-	l := &Ladder{Pool: pool, From: from, Family: familyOf(offers[0].InstanceType)}
+	l := &Ladder{Pool: pool, From: from, Family: cloud.Family(offers[0].Name)}
 	for _, offer := range offers {
 		size, err := l.newSize(offer, offer.in(subnets), cmp.Or(version, aws.ToString(from.Nodegroup.Version)))
 		if err != nil {

@@ -1,7 +1,6 @@
 package ladder
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -22,7 +21,7 @@ func source(pattern config.Glob, groups []*cloud.Group) (*cloud.Group, error) {
 		if _, provisioned := Owner(g); provisioned || !pattern.Match(g.Name) || isExported(g) && string(pattern) != g.Name {
 			continue
 		}
-		if err := cmp.Or(g.Err, g.Partial); err != nil {
+		if err := g.Unread(); err != nil {
 			return nil, fmt.Errorf("node group %q, which from names, cannot be read: %w", g.Name, err)
 		}
 		if g.Nodegroup == nil || g.Closed() != "" || g.Nodegroup.Status == ekstypes.NodegroupStatusCreating {
