@@ -5,7 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"math/rand/v2"
+	"net/http"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -16,7 +18,6 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/eks"
-	"github.com/aws/smithy-go"
 	"github.com/aws/smithy-go/logging"
 	"golang.org/x/sync/errgroup"
 )
@@ -51,7 +52,20 @@ func Connect(ctx context.Context, region, profile string) (*Clients, error) {
 	if cfg.Region == "" {
 		return nil, ErrNoRegion
 	}
+	cfg.HTTPClient = PlainBodies{cfg.HTTPClient}
 	return &Clients{Region: cfg.Region, EKS: eks.NewFromConfig(cfg), AutoScaling: autoscaling.NewFromConfig(cfg), EC2: ec2.NewFromConfig(cfg)}, nil
+}
+
+// PlainBodies hides the WriteTo of request bodies. The SDK closes a body as soon as the answer begins;
+// its WriteTo then fails where Read just ends, and on a busy machine net/http drops the connection mid-answer.
+type PlainBodies struct{ aws.HTTPClient }
+
+// Do implements aws.HTTPClient.
+func (c PlainBodies) Do(request *http.Request) (*http.Response, error) {
+	if request.ContentLength > 0 {
+		request.Body = struct{ io.ReadCloser }{request.Body}
+	}
+	return c.HTTPClient.Do(request)
 }
 
 // newRetryer outlasts throttling and contention, which the SDK's three attempts and retry quota do not.
@@ -61,7 +75,8 @@ func newRetryer() aws.Retryer {
 		o.RateLimiter = ratelimit.None
 		o.Backoff = retry.BackoffDelayerFunc(func(attempt int, err error) (time.Duration, error) {
 			// Patience is for an AWS that answers.
-			if _, answered := errors.AsType[smithy.APIError](err); !answered && attempt >= retry.DefaultMaxAttempts {
+			response, ok := errors.AsType[*awshttp.ResponseError](err)
+			if answered := ok && response.HTTPStatusCode() != 0; !answered && attempt >= retry.DefaultMaxAttempts {
 				return 0, err
 			}
 			return rand.N(min(100*time.Millisecond<<attempt, 4*time.Second)), nil

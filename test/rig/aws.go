@@ -14,6 +14,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/eks"
 	ekstypes "github.com/aws/aws-sdk-go-v2/service/eks/types"
+
+	"github.com/nodewake/nodewake/internal/cloud"
 )
 
 // Region is the only region that the rig knows. Its zones are a to f.
@@ -88,7 +90,7 @@ func (m *Moto) NewAccount(ctx context.Context, options AWSOptions) (*AWS, error)
 
 func sdkConfig(url string) aws.Config {
 	return aws.Config{
-		Region: Region, BaseEndpoint: &url,
+		Region: Region, BaseEndpoint: &url, HTTPClient: cloud.PlainBodies{HTTPClient: http.DefaultClient},
 		Credentials: credentials.NewStaticCredentialsProvider("testing", "testing", ""),
 	}
 }
