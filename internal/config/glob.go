@@ -23,6 +23,8 @@ func (g Glob) Match(name string) bool {
 		return pattern == name
 	case !strings.HasPrefix(name, pattern[:literal]):
 		return false
+	case pattern[literal:] == "*":
+		return true
 	}
 	// path.Match stops a wildcard at a slash, so hide the slashes from it.
 	hide := func(s string) string { return strings.ReplaceAll(s[literal:], "/", "\x00") }

@@ -61,7 +61,7 @@ func (f *facts) isIdleAccelerator(node *corev1.Node) bool {
 		return false
 	}
 	return !slices.ContainsFunc(f.podsOn[node.Name], func(pod *corev1.Pod) bool {
-		return !routing.IsDaemon(pod) && (len(pod.Spec.ResourceClaims) > 0 || deviceIn(fit.Requests(pod)) != "")
+		return !routing.IsDaemon(pod) && (len(pod.Spec.ResourceClaims) > 0 || deviceIn(fit.RequestsOf(pod).AddTo(nil)) != "")
 	})
 }
 

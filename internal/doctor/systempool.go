@@ -130,7 +130,7 @@ func (f *facts) systemPods(pool *config.Pool, nodes []fit.Node, live []*corev1.N
 	}
 	requests := make([]size, 0, len(pods))
 	for pod := range pods {
-		requests = append(requests, sizeOf(fit.Requests(pod)))
+		requests = append(requests, sizeOf(fit.RequestsOf(pod).AddTo(nil)))
 	}
 	slices.SortFunc(requests, func(a, b size) int { return b.compare(a) })
 	return requests

@@ -1,13 +1,19 @@
 package fit
 
 import (
+	"maps"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/api/resource"
+	resourcehelper "k8s.io/component-helpers/resource"
 	"sigs.k8s.io/yaml"
+
+	"github.com/nodewake/nodewake/test/sample"
 )
 
 func read[T any](t *testing.T, text string) T {
@@ -34,7 +40,7 @@ func TestRequestsAreCountedAsTheSchedulerDoes(t *testing.T) {
 	} {
 		pod := corev1.Pod{Spec: read[corev1.PodSpec](t, "{"+spec+"}")}
 		before := pod.DeepCopy()
-		requests := Requests(&pod)
+		requests := RequestsOf(&pod).AddTo(nil)
 		assert.Equal(t, want, requests.Cpu().String(), spec)
 		assert.Equal(t, "1", requests.Pods().String())
 		assert.Equal(t, before, &pod)
@@ -90,4 +96,17 @@ func TestOnlyDaemonSetsThatLandTakeRoom(t *testing.T) {
 	assert.Equal(t, "3", busy.Daemons.Cpu().String())
 	assert.Equal(t, "2", busy.Daemons.Pods().String())
 	assert.Empty(t, node.Daemons)
+}
+
+func TestRequestsAgreeWithKubernetes(t *testing.T) {
+	source := sample.New(1)
+	for range 2000 {
+		pod := source.Pod("ml", "pod")
+		want := resourcehelper.PodRequests(withDefaultRequests(pod), resourcehelper.PodResourcesOptions{})
+		maps.DeleteFunc(want, func(_ corev1.ResourceName, q resource.Quantity) bool { return q.IsZero() })
+		want[corev1.ResourcePods] = resource.MustParse("1")
+		got := RequestsOf(pod)
+		require.Len(t, got, len(want))
+		require.True(t, equality.Semantic.DeepEqual(want, got.AddTo(nil)), "%v is not %v", got, want)
+	}
 }

@@ -55,7 +55,7 @@ func (m Misfit) String() string {
 
 func (m Misfit) shortfall() string {
 	name := corev1.ResourceName(m.Key)
-	want, total, free := m.pod.Requests[name], m.node.Allocatable[name], m.node.Free(name)
+	want, total, free := m.pod.Requests.Of(name), m.node.Allocatable[name], m.node.Free(name)
 	format := func(q resource.Quantity) string {
 		// A request in Mi is easiest to compare with Mi.
 		if strings.HasSuffix(want.String(), "Mi") {

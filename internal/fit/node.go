@@ -71,7 +71,7 @@ func (n Node) WithDaemons(daemons []*Pod) Node {
 	taken := maps.Clone(n.Daemons)
 	for _, daemon := range daemons {
 		if daemon.Suits(&n) {
-			taken = Add(taken, daemon.Requests)
+			taken = daemon.Requests.AddTo(taken)
 		}
 	}
 	n.Daemons = taken
@@ -94,17 +94,4 @@ func (n *Node) Describe() string {
 		return instanceType
 	}
 	return "the node"
-}
-
-// Add adds more to total, which may be nil, and returns it.
-func Add(total, more corev1.ResourceList) corev1.ResourceList {
-	if total == nil {
-		total = corev1.ResourceList{}
-	}
-	for name, quantity := range more {
-		sum := total[name].DeepCopy()
-		sum.Add(quantity)
-		total[name] = sum
-	}
-	return total
 }

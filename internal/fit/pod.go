@@ -6,7 +6,6 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	schedulinghelper "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
@@ -15,23 +14,16 @@ import (
 
 // Pod is a pod prepared for checks against many nodes.
 type Pod struct {
-	// Requests is what the pod takes from a node.
-	Requests corev1.ResourceList
+	Requests Requests
 
-	// These repeat maps as slices, which are several times quicker to range over.
-	needs    []need
+	// selector repeats a map as a slice, which is several times quicker to range over.
 	selector []label
-
-	tolerations []corev1.Toleration
-	affinities  []affinity
-	spreadKeys  []string
+	// tolerations holds the pod's own, and those that were added.
+	tolerations, added []corev1.Toleration
+	affinities         []affinity
+	spreadKeys         []string
 	// zonal is set when the answer can depend on the node's zone.
 	zonal bool
-}
-
-type need struct {
-	name     corev1.ResourceName
-	quantity resource.Quantity
 }
 
 type label struct{ key, value string }
@@ -51,15 +43,7 @@ type Volume struct {
 
 // NewPod prepares a pod together with its bound volumes.
 func NewPod(pod *corev1.Pod, volumes ...Volume) *Pod {
-	p := &Pod{Requests: Requests(pod), tolerations: pod.Spec.Tolerations}
-	p.needs = make([]need, 0, len(p.Requests))
-	for name, quantity := range p.Requests {
-		p.needs = append(p.needs, need{name, quantity})
-		// Devices rule out the most nodes, so they are checked first.
-		if last := len(p.needs) - 1; IsExtended(name) {
-			p.needs[0], p.needs[last] = p.needs[last], p.needs[0]
-		}
-	}
+	p := &Pod{Requests: RequestsOf(pod), tolerations: pod.Spec.Tolerations}
 	p.Add(pod.Spec.NodeSelector, nil)
 	p.require(RequiredAffinity(&pod.Spec), "")
 	for _, volume := range volumes {
@@ -80,7 +64,7 @@ func (p *Pod) Add(selector map[string]string, tolerations []corev1.Toleration) {
 		p.selector = append(p.selector, label{key, value})
 		p.zonal = p.zonal || IsZoneLabel(key)
 	}
-	p.tolerations = append(slices.Clip(p.tolerations), tolerations...)
+	p.added = append(p.added, tolerations...)
 }
 
 // DaemonPods prepares the pod of each DaemonSet.
@@ -233,7 +217,7 @@ func Repels(taint *corev1.Taint, tolerations []corev1.Toleration) bool {
 func (p *Pod) checkTaints(n *Node, report report) bool {
 	for i := range n.Taints {
 		taint := &n.Taints[i]
-		if Repels(taint, p.tolerations) && !report(Misfit{Cause: Taint, Key: taint.Key, taint: taint, pod: p, node: n}) {
+		if Repels(taint, p.added) && Repels(taint, p.tolerations) && !report(Misfit{Cause: Taint, Key: taint.Key, taint: taint, pod: p, node: n}) {
 			return false
 		}
 	}
@@ -241,8 +225,8 @@ func (p *Pod) checkTaints(n *Node, report report) bool {
 }
 
 func (p *Pod) checkRoom(n *Node, report report) bool {
-	for _, want := range p.needs {
-		if want.quantity.Cmp(n.Free(want.name)) > 0 && !report(Misfit{Cause: Resource, Key: string(want.name), pod: p, node: n}) {
+	for _, want := range p.Requests {
+		if want.Quantity.Cmp(n.Free(want.Name)) > 0 && !report(Misfit{Cause: Resource, Key: string(want.Name), pod: p, node: n}) {
 			return false
 		}
 	}

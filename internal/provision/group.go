@@ -51,7 +51,7 @@ func newGroup(tags *tagsync.Plan, facts *Facts) *group {
 	g.node = new(tags.Model.Node().WithDaemons(facts.Daemons))
 	for key, value := range tags.Model.Learned {
 		if quantity, err := fit.ParseQuantity(value); err == nil && nodemodel.DependsOnLaunch(key) {
-			g.learned = fit.Add(g.learned, corev1.ResourceList{corev1.ResourceName(key.Name): quantity})
+			g.learned = fit.Requests{{Name: corev1.ResourceName(key.Name), Quantity: quantity}}.AddTo(g.learned)
 		}
 	}
 	return g

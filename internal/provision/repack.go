@@ -84,14 +84,14 @@ func (pl *pool) packingProblem(waiting []*waitingPod) *pack.Problem {
 	axes := pack.AxesOf(pods)
 	sizes, items := make([]pack.Size, len(pl.rungs)), make([]pack.Item, len(pods))
 	for i, pod := range pods {
-		items[i].Need = axes.Of(pod.Requests)
+		items[i].Need = axes.Of(pod.Requests.Of)
 	}
 	for at, r := range pl.rungs {
 		first := slices.IndexFunc(r.slots, func(s *slot) bool { return s.node != nil })
 		if first < 0 {
 			continue
 		}
-		sizes[at] = pack.Size{Room: axes.Free(r.slots[first].node), Price: r.VCPUs + deviceWeight*ladder.Devices(r.InstanceType)}
+		sizes[at] = pack.Size{Room: axes.Of(r.slots[first].node.Free), Price: r.VCPUs + deviceWeight*ladder.Devices(r.InstanceType)}
 		for i, pod := range pods {
 			if sizes[at].Room.Holds(&items[i].Need) && slices.ContainsFunc(r.slots, func(s *slot) bool { return s.node != nil && pod.Suits(s.node) }) {
 				items[i].Fits = items[i].Fits.With(at)

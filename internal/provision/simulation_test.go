@@ -111,7 +111,7 @@ func simulate(t testing.TB, sizes string, movable bool, arrivals []job, total *o
 		for ; len(arrivals) > 0 && arrivals[0].arrives <= s.at; arrivals = arrivals[1:] {
 			j := new(arrivals[0])
 			j.pod = s.pod(fmt.Sprint(j.milliCPU, "m"), fmt.Sprint(j.memory, "Mi"))
-			j.need = s.axes.Of(fit.Requests(j.pod))
+			j.need = s.axes.Of(fit.RequestsOf(j.pod).Of)
 			s.jobs = append(s.jobs, j)
 		}
 		s.work()
@@ -180,7 +180,7 @@ func (s *simulation) couldMove(m *machine, jobs []*job) bool {
 			rooms = append(rooms, other.room)
 		}
 	}
-	allocatable := s.axes.Of(m.node.Status.Allocatable)
+	allocatable := s.axes.Of((&fit.Node{Allocatable: m.node.Status.Allocatable}).Free)
 	return s.movable && 2*m.room[0] > allocatable[0] && 2*m.room[1] > allocatable[1] &&
 		!slices.ContainsFunc(jobs, func(j *job) bool { return !firstFit(rooms, j) })
 }
@@ -239,7 +239,7 @@ func (s *simulation) scaleUp(waiting []*job) {
 		if g.Closed() != "" || ladder.Closing(g) != "" {
 			continue
 		}
-		whole := s.axes.Free(new(nodemodel.New(g).Node().WithDaemons(s.daemons)))
+		whole := s.axes.Of(new(nodemodel.New(g).Node().WithDaemons(s.daemons)).Free)
 		var rooms []pack.Amounts
 		var cpu, memory float64
 		for _, j := range waiting {

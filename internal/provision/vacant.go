@@ -49,14 +49,14 @@ func (v *vacantRoom) add(pl *pool, g *group) {
 		arrived++
 		// Without the running pods, a node's room is unknown. With a taint beyond its group's, it may be of no use.
 		if pl.Paced && nodemodel.IsOpen(node) && len(node.Spec.Taints) <= len(g.node.Taints) {
-			room := v.axes.Of(node.Status.Allocatable)
+			room := v.axes.Of((&fit.Node{Allocatable: node.Status.Allocatable}).Free)
 			for _, pod := range pl.onNode[node.Name] {
-				room.Take(new(v.axes.Of(fit.Requests(pod))))
+				room.Take(new(v.axes.Of(fit.RequestsOf(pod).Of)))
 			}
 			live.rooms = append(live.rooms, room)
 		}
 	}
-	coming := slices.Repeat([]pack.Amounts{v.axes.Free(g.node)}, max(int(g.desired())-arrived, 0))
+	coming := slices.Repeat([]pack.Amounts{v.axes.Of(g.node.Free)}, max(int(g.desired())-arrived, 0))
 	v.live, v.coming = append(v.live, live), append(v.coming, &shelf{node: g.node, rooms: coming, passed: map[pack.Amounts]int{}})
 }
 
@@ -74,7 +74,7 @@ func (v *vacantRoom) takeLive(pod *waitingPod) bool   { return v.take(v.live, po
 func (v *vacantRoom) takeComing(pod *waitingPod) bool { return v.take(v.coming, pod) }
 
 func (v *vacantRoom) take(shelves []*shelf, pod *waitingPod) bool {
-	need := v.axes.Of(pod.Requests)
+	need := v.axes.Of(pod.Requests.Of)
 	for _, s := range shelves {
 		at := s.passed[need]
 		if at == len(s.rooms) || !pod.Fits(s.node) {

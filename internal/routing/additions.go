@@ -55,8 +55,8 @@ func merged(base, more map[string]string) map[string]string {
 // missingEntries returns the part of want that is not in have. That may be want itself.
 func missingEntries(have, want map[string]string) map[string]string {
 	missing := want
-	for key, value := range want {
-		if present, ok := have[key]; ok && present == value {
+	for key, present := range have {
+		if value, ok := want[key]; ok && present == value {
 			if len(missing) == len(want) {
 				missing = maps.Clone(want)
 			}

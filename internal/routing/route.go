@@ -95,8 +95,8 @@ func Route(cfg *config.Config, pod *corev1.Pod, cluster *Cluster, now time.Time)
 
 // Contradiction says how the pod's own wishes rule out nodes with these labels.
 func Contradiction(spec *corev1.PodSpec, selector map[string]string) string {
-	for key, want := range selector {
-		if have, ok := spec.NodeSelector[key]; ok && have != want {
+	for key, have := range spec.NodeSelector {
+		if want, ok := selector[key]; ok && have != want {
 			return "its own nodeSelector contradicts the pool's"
 		}
 	}

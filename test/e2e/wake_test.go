@@ -43,7 +43,7 @@ func (c wakeCase) nodesFor(group autoscaler.Group) int32 {
 			return 0
 		}
 		for ; left > 0 && pod.Fits(&node); left-- {
-			node.Daemons = fit.Add(node.Daemons, pod.Requests)
+			node.Daemons = pod.Requests.AddTo(node.Daemons)
 		}
 	}
 	return nodes

@@ -39,9 +39,9 @@ type Axes []corev1.ResourceName
 func AxesOf(pods []*fit.Pod) Axes {
 	axes, others := Axes{corev1.ResourceCPU, corev1.ResourceMemory, corev1.ResourcePods}, map[corev1.ResourceName]bool{}
 	for _, pod := range pods {
-		for name := range pod.Requests {
-			if !slices.Contains(axes, name) {
-				others[name] = true
+		for _, request := range pod.Requests {
+			if !slices.Contains(axes, request.Name) {
+				others[request.Name] = true
 			}
 		}
 	}
@@ -49,18 +49,10 @@ func AxesOf(pods []*fit.Pod) Axes {
 	return axes[:min(len(axes), len(Amounts{}))]
 }
 
-// Of measures a resource list.
-func (axes Axes) Of(list corev1.ResourceList) (amounts Amounts) {
+// Of measures a pod's requests, or a node's room, by asking for each resource.
+func (axes Axes) Of(amountOf func(corev1.ResourceName) resource.Quantity) (amounts Amounts) {
 	for i, name := range axes {
-		amounts[i] = thousandths(list[name])
-	}
-	return amounts
-}
-
-// Free measures what a node has beside its DaemonSets.
-func (axes Axes) Free(node *fit.Node) (amounts Amounts) {
-	for i, name := range axes {
-		amounts[i] = thousandths(node.Free(name))
+		amounts[i] = thousandths(amountOf(name))
 	}
 	return amounts
 }

@@ -5,10 +5,10 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	"pgregory.net/rapid"
 
+	"github.com/nodewake/nodewake/internal/fit"
 	"github.com/nodewake/nodewake/internal/provision/pack"
 )
 
@@ -52,6 +52,6 @@ func TestPriceLiesBetweenPerfectAndHalfFullNodes(t *testing.T) {
 
 func TestAnAbsurdRequestFitsNoNode(t *testing.T) {
 	axes := pack.AxesOf(nil)
-	room := axes.Of(corev1.ResourceList{"memory": resource.MustParse("32Ti")})
-	assert.False(t, room.Holds(new(axes.Of(corev1.ResourceList{"memory": resource.MustParse("7Ei")}))))
+	room := axes.Of(fit.Requests{{Name: "memory", Quantity: resource.MustParse("32Ti")}}.Of)
+	assert.False(t, room.Holds(new(axes.Of(fit.Requests{{Name: "memory", Quantity: resource.MustParse("7Ei")}}.Of))))
 }
