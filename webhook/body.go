@@ -4,9 +4,10 @@ import (
 	"bytes"
 	"errors"
 	"io"
-	"net/http"
 	"sync"
 	"time"
+
+	"github.com/valyala/fasthttp"
 )
 
 const (
@@ -20,12 +21,6 @@ var (
 	errTooLarge = errors.New("the body is larger than the limit of 6 MiB")
 	errBusy     = errors.New("too many large bodies at once")
 )
-
-// refusal is a request that gets an HTTP error in place of an AdmissionReview.
-type refusal struct {
-	status int
-	cause  error
-}
 
 // bodyReader reads request bodies into reused buffers, within a bound on memory.
 type bodyReader struct {
@@ -46,43 +41,39 @@ type body struct {
 	share  *share
 }
 
-func (br *bodyReader) read(w http.ResponseWriter, r *http.Request) (*body, *refusal) {
-	if r.ContentLength > MaxBody {
-		return nil, &refusal{status: http.StatusRequestEntityTooLarge, cause: errTooLarge}
-	}
+func (br *bodyReader) read(exchange *fasthttp.RequestCtx) (*body, error) {
 	b := br.buffers.Get().(*body)
-	err := b.fill(w, r)
-	if err == nil {
-		return b, nil
+	if err := b.fill(exchange); err != nil {
+		b.release()
+		return nil, err
 	}
-	b.release()
-	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
-		return nil, &refusal{status: http.StatusRequestEntityTooLarge, cause: errTooLarge}
-	}
-	if errors.Is(err, errBusy) {
-		return nil, &refusal{status: http.StatusTooManyRequests, cause: err}
-	}
-	return nil, &refusal{status: http.StatusBadRequest, cause: err}
+	return b, nil
 }
 
 // fill takes from the budget only once a body has proved large, so that announcing one holds nothing.
-func (b *body) fill(w http.ResponseWriter, r *http.Request) error {
-	source := http.MaxBytesReader(w, r.Body, MaxBody)
+func (b *body) fill(exchange *fasthttp.RequestCtx) error {
+	source, size := exchange.RequestBodyStream(), int64(exchange.Request.Header.ContentLength())
+	switch {
+	case source == nil:
+		return nil
+	case size > MaxBody:
+		return errTooLarge
+	case size < 0:
+		size = MaxBody
+	}
 	read, err := b.ReadFrom(io.LimitReader(source, smallBody))
 	if err != nil || read < smallBody {
 		return err
 	}
-	size := r.ContentLength
-	if size < 0 {
-		size = MaxBody
-	}
-	interrupt := func() { _ = http.NewResponseController(w).SetReadDeadline(time.Now()) }
-	if b.share = b.reader.budget.take(r.Context(), size, interrupt); b.share == nil {
+	conn := exchange.Conn()
+	if b.share = b.reader.budget.take(size, func() { _ = conn.SetReadDeadline(time.Now()) }); b.share == nil {
 		return errBusy
 	}
 	defer b.reader.budget.arrived(b.share)
-	b.Grow(int(size-read) + bytes.MinRead)
-	_, err = b.ReadFrom(source)
+	b.Grow(int(size-read) + 1 + bytes.MinRead)
+	if _, err = b.ReadFrom(io.LimitReader(source, size-read+1)); b.Len() > MaxBody {
+		return errTooLarge
+	}
 	return err
 }
 

@@ -34,10 +34,10 @@ type share struct {
 }
 
 // take waits for a share, and returns nil if there is none in time.
-func (b *budget) take(ctx context.Context, size int64, interrupt func()) *share {
+func (b *budget) take(size int64, interrupt func()) *share {
 	s := &share{size: size, interrupt: interrupt}
 	taken := func(context.Context) (bool, error) { return b.tryTake(s), nil }
-	if b.tryTake(s) || wait.PollUntilContextTimeout(ctx, 10*time.Millisecond, budgetWait, false, taken) == nil {
+	if b.tryTake(s) || wait.PollUntilContextTimeout(context.Background(), 10*time.Millisecond, budgetWait, false, taken) == nil {
 		return s
 	}
 	return nil

@@ -4,8 +4,9 @@ import (
 	"container/list"
 	"crypto/tls"
 	"net"
-	"net/http"
 	"sync"
+
+	"github.com/valyala/fasthttp"
 )
 
 // maxConnections is far more than API servers keep open, and few enough to bound memory.
@@ -31,19 +32,19 @@ func newConnections(limit int) *connections {
 	return &connections{limit: limit, places: map[net.Conn]place{}}
 }
 
-func (c *connections) track(conn net.Conn, state http.ConnState) {
+func (c *connections) track(conn net.Conn, state fasthttp.ConnState) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	switch at, known := c.places[conn]; {
-	case state == http.StateNew:
+	case state == fasthttp.StateNew:
 		c.places[conn] = place{&c.fresh, c.fresh.PushBack(conn)}
 		if len(c.places) > c.limit {
 			c.closeOne()
 		}
 	case !known:
-	case state == http.StateClosed:
+	case state == fasthttp.StateClosed:
 		c.forget(conn)
-	case state == http.StateIdle && at.queue == &c.fresh:
+	case state == fasthttp.StateIdle && at.queue == &c.fresh:
 		c.forget(conn)
 		c.places[conn] = place{&c.answered, c.answered.PushBack(conn)}
 	default:

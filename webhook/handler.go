@@ -2,14 +2,15 @@
 package webhook
 
 import (
+	"errors"
 	"fmt"
 	"log/slog"
-	"net/http"
 	"runtime/debug"
 	"time"
 
 	json "github.com/goccy/go-json"
 	"github.com/prometheus/client_golang/prometheus"
+	"github.com/valyala/fasthttp"
 	admissionv1 "k8s.io/api/admission/v1"
 
 	"github.com/nodewake/nodewake/internal/config"
@@ -20,6 +21,11 @@ import (
 // is an annotation of the same name.
 const ProbeLabel = "nodewake.io/probe"
 
+// concurrentReviews is ample, since a review waits for nothing and takes microseconds.
+const concurrentReviews = 4
+
+var errInternal = errors.New("internal error")
+
 // Handler answers AdmissionReviews. It never denies a pod.
 type Handler struct {
 	config  func() *config.Config
@@ -27,11 +33,22 @@ type Handler struct {
 	log     *slog.Logger
 	metrics *metrics
 	bodies  *bodyReader
+	desks   chan *desk
+}
+
+// desk is the memory that a review works in. Each review waits for a free one, which bounds the total.
+type desk struct {
+	reviews reviewReader
+	patches patchWriter
 }
 
 // NewHandler routes by the config that is current at each review, and by what cluster has cached.
 func NewHandler(current func() *config.Config, cluster *routing.Cluster, log *slog.Logger, registry prometheus.Registerer) *Handler {
-	return &Handler{config: current, cluster: cluster, log: log, metrics: newMetrics(registry), bodies: newBodyReader()}
+	desks := make(chan *desk, concurrentReviews)
+	for range concurrentReviews {
+		desks <- new(desk)
+	}
+	return &Handler{config: current, cluster: cluster, log: log, metrics: newMetrics(registry), bodies: newBodyReader(), desks: desks}
 }
 
 type answer struct {
@@ -48,42 +65,43 @@ type response struct {
 	Warnings  []string              `json:"warnings,omitempty"`
 }
 
-// ServeHTTP implements http.Handler.
-func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+// Review answers one request.
+func (h *Handler) Review(exchange *fasthttp.RequestCtx) {
 	start := time.Now()
-	body, refused := h.bodies.read(w, r)
-	if refused != nil {
-		h.refuse(w, refused)
+	if err := h.answer(exchange, start); err != nil {
+		h.refuse(exchange, err)
 		return
 	}
-	defer body.release()
-	request, err := readRequest(body.Bytes())
+	h.metrics.duration.Observe(time.Since(start).Seconds())
+}
+
+func (h *Handler) answer(exchange *fasthttp.RequestCtx, now time.Time) (err error) {
+	defer h.catchPanic(&err)
+	body, err := h.bodies.read(exchange)
 	if err != nil {
-		h.refuse(w, &refusal{status: http.StatusBadRequest, cause: err})
-		return
+		return err
+	}
+	defer body.release()
+	desk := <-h.desks
+	defer func() { h.desks <- desk }()
+	request, err := desk.reviews.read(body.Bytes())
+	if err != nil {
+		return err
 	}
 
 	reply := answer{APIVersion: reviewAPIVersion, Kind: reviewKind, Response: response{UID: request.uid, Allowed: true}}
-	if err := h.route(request, start, &reply.Response); err != nil {
+	if err := h.route(request, now, &desk.patches, &reply.Response); err != nil {
 		h.metrics.reviews.WithLabelValues("", outcomeError).Inc()
 		h.log.Error("admitted a pod unchanged", "uid", request.uid, "error", err)
 		reply.Response.Warnings = []string{fmt.Sprintf("nodewake: not routed: %.96s", err)}
 	}
-	// Text, bytes and a bool always encode.
-	encoded, _ := json.Marshal(&reply)
-	w.Header().Set("Content-Type", "application/json")
-	_, _ = w.Write(encoded)
-	h.metrics.duration.Observe(time.Since(start).Seconds())
+	exchange.SetContentType("application/json")
+	return json.NewEncoder(exchange).Encode(&reply)
 }
 
 // route fills in the response's patch and warnings, or leaves it as it is and fails.
-func (h *Handler) route(request request, now time.Time, response *response) (err error) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			h.log.Error("routing panicked", "panic", cause, "stack", string(debug.Stack()))
-			err = fmt.Errorf("internal error: %v", cause)
-		}
-	}()
+func (h *Handler) route(request request, now time.Time, patches *patchWriter, response *response) (err error) {
+	defer h.catchPanic(&err)
 	if request.unreadable != nil {
 		return fmt.Errorf("cannot read the pod: %w", request.unreadable)
 	}
@@ -93,12 +111,8 @@ func (h *Handler) route(request request, now time.Time, response *response) (err
 		if decision.Outcome == routing.Untouched && request.pod.Labels[ProbeLabel] != "" {
 			decision.Annotations = map[string]string{ProbeLabel: "reviewed"}
 		}
-		if operations := newPatch(request.pod, &decision.Additions); len(operations) > 0 {
-			encoded, err := json.Marshal(operations)
-			if err != nil {
-				return err
-			}
-			response.Patch, response.PatchType = encoded, admissionv1.PatchTypeJSONPatch
+		if response.Patch = patches.write(request.pod, &decision.Additions); response.Patch != nil {
+			response.PatchType = admissionv1.PatchTypeJSONPatch
 		}
 	}
 	if decision.Warning != "" {
@@ -108,8 +122,28 @@ func (h *Handler) route(request request, now time.Time, response *response) (err
 	return nil
 }
 
-func (h *Handler) refuse(w http.ResponseWriter, r *refusal) {
+// catchPanic turns a panic into an error. The server would not, and would lose every review under way.
+func (h *Handler) catchPanic(err *error) {
+	if cause := recover(); cause != nil {
+		h.log.Error("a review panicked", "panic", cause, "stack", string(debug.Stack()))
+		*err = fmt.Errorf("%w: %v", errInternal, cause)
+	}
+}
+
+// refuse gives an HTTP error in place of an AdmissionReview.
+func (h *Handler) refuse(exchange *fasthttp.RequestCtx, cause error) {
+	status := fasthttp.StatusBadRequest
+	switch {
+	case errors.Is(cause, errTooLarge):
+		status = fasthttp.StatusRequestEntityTooLarge
+	case errors.Is(cause, errBusy):
+		status = fasthttp.StatusTooManyRequests
+	case errors.Is(cause, errInternal):
+		status = fasthttp.StatusInternalServerError
+	}
 	h.metrics.reviews.WithLabelValues("", outcomeRefused).Inc()
-	h.log.Debug("refused a request", "status", r.status, "error", r.cause)
-	http.Error(w, r.cause.Error(), r.status)
+	h.log.Debug("refused a request", "status", status, "error", cause)
+	exchange.Error(cause.Error(), status)
+	// What is left of the body is not worth reading.
+	exchange.SetConnectionClose()
 }

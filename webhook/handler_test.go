@@ -1,13 +1,9 @@
 package webhook
 
 import (
-	"bytes"
 	"encoding/json"
 	"fmt"
-	"io"
 	"log/slog"
-	"net/http"
-	"net/http/httptest"
 	"strings"
 	"testing"
 	"time"
@@ -17,6 +13,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/testutil"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"github.com/valyala/fasthttp"
 	admissionv1 "k8s.io/api/admission/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -40,19 +37,21 @@ func reviewOf(pod string) string {
 		`"kind":{"group":"","version":"v1","kind":"Pod"},"namespace":"ml","operation":"CREATE","object":` + pod + `,"oldObject":null}}`
 }
 
-func post(h *Handler, body io.Reader) *httptest.ResponseRecorder {
-	recorder := httptest.NewRecorder()
-	h.ServeHTTP(recorder, httptest.NewRequest(http.MethodPost, Path, body))
-	return recorder
+// post sends a body of the given length, or in chunks if that is negative.
+func post(h *Handler, body string, length int) *fasthttp.Response {
+	exchange := &fasthttp.RequestCtx{}
+	exchange.Request.SetBodyStream(strings.NewReader(body), length)
+	h.Review(exchange)
+	return &exchange.Response
 }
 
 // admit posts a review that must be answered, and allowed.
 func admit(t *testing.T, h *Handler, body string) *admissionv1.AdmissionResponse {
 	t.Helper()
-	recorder := post(h, strings.NewReader(body))
-	require.Equal(t, http.StatusOK, recorder.Code, recorder.Body.String())
+	response := post(h, body, len(body))
+	require.Equal(t, fasthttp.StatusOK, response.StatusCode(), response.String())
 	var answer admissionv1.AdmissionReview
-	require.NoError(t, json.Unmarshal(recorder.Body.Bytes(), &answer))
+	require.NoError(t, json.Unmarshal(response.Body(), &answer))
 	require.Equal(t, "AdmissionReview", answer.Kind)
 	require.EqualValues(t, `the "uid"`, answer.Response.UID)
 	require.True(t, answer.Response.Allowed)
@@ -164,27 +163,32 @@ func TestAFaultAdmitsThePodWithAWarning(t *testing.T) {
 
 func TestWhatIsNoReviewIsRefused(t *testing.T) {
 	h := newTestHandler(t, &routing.Cluster{})
-	huge := reviewOf(`{"x":"` + strings.Repeat("x", MaxBody) + `"}`)
 	for name, c := range map[string]struct {
-		body io.Reader
+		body string
 		want int
 	}{
-		"nothing":             {strings.NewReader(""), 400},
-		"not JSON":            {strings.NewReader("hello"), 400},
-		"a pod":               {strings.NewReader(gpuPod), 400},
-		"no request":          {strings.NewReader(`{"kind":"AdmissionReview","apiVersion":"admission.k8s.io/v1"}`), 400},
-		"another version":     {strings.NewReader(strings.Replace(reviewOf(gpuPod), "k8s.io/v1", "k8s.io/v1beta1", 1)), 400},
-		"cut short":           {strings.NewReader(reviewOf(gpuPod)[:200]), 400},
-		"nested deeply":       {strings.NewReader(reviewOf(`{"x":` + strings.Repeat("[", 1<<20) + strings.Repeat("]", 1<<20) + `}`)), 400},
-		"too large":           {strings.NewReader(huge), 413},
-		"too large, streamed": {io.MultiReader(bytes.NewBufferString(huge)), 413},
+		"nothing":         {"", 400},
+		"not JSON":        {"hello", 400},
+		"a pod":           {gpuPod, 400},
+		"no request":      {`{"kind":"AdmissionReview","apiVersion":"admission.k8s.io/v1"}`, 400},
+		"another version": {strings.Replace(reviewOf(gpuPod), "k8s.io/v1", "k8s.io/v1beta1", 1), 400},
+		"cut short":       {reviewOf(gpuPod)[:200], 400},
+		"nested deeply":   {reviewOf(`{"x":` + strings.Repeat("[", 1<<20) + strings.Repeat("]", 1<<20) + `}`), 400},
+		"a byte too many": {padded(reviewOf(gpuPod), MaxBody+1), 413},
 	} {
-		assert.Equal(t, c.want, post(h, c.body).Code, name)
+		assert.Equal(t, c.want, post(h, c.body, len(c.body)).StatusCode(), name)
+		assert.Equal(t, c.want, post(h, c.body, -1).StatusCode(), "%s, in chunks", name)
 	}
 	assert.Zero(t, h.bodies.budget.used, "every refusal gives its memory back")
 }
 
-func TestTheLargestPodIsRouted(t *testing.T) {
-	pod := strings.Replace(gpuPod, `"spec":{`, `"spec":{"x":"`+strings.Repeat("x", 3<<20)+`",`, 1)
-	assert.NotNil(t, admit(t, newTestHandler(t, &routing.Cluster{}), reviewOf(pod)).Patch)
+func padded(body string, length int) string { return body + strings.Repeat(" ", length-len(body)) }
+
+func TestBodiesUpToTheLimitAreRouted(t *testing.T) {
+	h := newTestHandler(t, &routing.Cluster{})
+	for _, length := range []int{smallBody - 1, smallBody, smallBody + 1, MaxBody} {
+		for _, announced := range []int{length, -1} {
+			assert.Contains(t, string(post(h, padded(reviewOf(gpuPod), length), announced).Body()), `"patch"`, "%d bytes, %d announced", length, announced)
+		}
+	}
 }

@@ -1,6 +1,8 @@
 package webhook
 
 import (
+	"slices"
+
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -72,12 +74,39 @@ type containerView struct {
 	RestartPolicy *corev1.ContainerRestartPolicy `json:"restartPolicy"`
 }
 
-func (v *podView) pod(namespace string) *corev1.Pod {
+// empty readies the view for another pod, and keeps the memory of its usual lists.
+func (v *podView) empty() {
+	labels, owners, spec := v.Metadata.Labels, v.Metadata.OwnerReferences, v.Spec
+	*v = podView{}
+	if len(labels) <= maxReused {
+		clear(labels)
+		v.Metadata.Labels = labels
+	}
+	v.Metadata.OwnerReferences, v.Spec.Volumes, v.Spec.Tolerations = emptied(owners), emptied(spec.Volumes), emptied(spec.Tolerations)
+	v.Spec.Containers, v.Spec.InitContainers = emptied(spec.Containers), emptied(spec.InitContainers)
+}
+
+// maxReused keeps one odd pod from leaving long lists behind.
+const maxReused = 32
+
+// emptied also clears the spare items, since a decoder fills in what it finds there.
+func emptied[T any](list []T) []T {
+	if cap(list) > maxReused {
+		return nil
+	}
+	clear(list[:cap(list)])
+	return list[:0]
+}
+
+// copyTo overwrites the pod, and reuses its lists.
+func (v *podView) copyTo(pod *corev1.Pod, namespace string) {
 	meta, spec := &v.Metadata, &v.Spec
-	pod := &corev1.Pod{
-		ObjectMeta: metav1.ObjectMeta{Name: meta.Name, Namespace: namespace, Labels: meta.Labels, Annotations: meta.Annotations.known()},
+	*pod = corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{
+			Name: meta.Name, Namespace: namespace, Labels: meta.Labels, Annotations: meta.Annotations.known(), OwnerReferences: emptied(pod.OwnerReferences),
+		},
 		Spec: corev1.PodSpec{
-			Containers: containers(spec.Containers), InitContainers: containers(spec.InitContainers),
+			Containers: containers(pod.Spec.Containers, spec.Containers), InitContainers: containers(pod.Spec.InitContainers, spec.InitContainers),
 			Resources: (*corev1.ResourceRequirements)(spec.Resources), Overhead: spec.Overhead.list(), ResourceClaims: spec.ResourceClaims,
 			NodeName: spec.NodeName, NodeSelector: spec.NodeSelector, Affinity: spec.Affinity, Tolerations: spec.Tolerations,
 			TopologySpreadConstraints: spec.Spread, SchedulingGates: spec.SchedulingGates, SchedulerName: spec.SchedulerName,
@@ -92,11 +121,10 @@ func (v *podView) pod(namespace string) *corev1.Pod {
 			pod.Spec.Volumes = append(pod.Spec.Volumes, corev1.Volume{VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: volume.Claim}})
 		}
 	}
-	return pod
 }
 
-func containers(views []containerView) []corev1.Container {
-	full := make([]corev1.Container, len(views))
+func containers(reused []corev1.Container, views []containerView) []corev1.Container {
+	full := slices.Grow(emptied(reused), len(views))[:len(views)]
 	for i, view := range views {
 		full[i].Image, full[i].Resources, full[i].RestartPolicy = view.Image, corev1.ResourceRequirements(view.Resources), view.RestartPolicy
 	}

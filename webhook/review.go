@@ -29,7 +29,7 @@ type review[Object any] struct {
 		SubResource string                `json:"subResource"`
 		Namespace   string                `json:"namespace"`
 		Operation   admissionv1.Operation `json:"operation"`
-		Object      *Object               `json:"object"`
+		Object      Object                `json:"object"`
 	} `json:"request"`
 }
 
@@ -42,11 +42,6 @@ func (r *review[Object]) createsPod() bool {
 	return request.Operation == admissionv1.Create && request.SubResource == "" && request.Kind.Group == "" && request.Kind.Kind == "Pod"
 }
 
-// skipped is a JSON value of any type that is not kept.
-type skipped struct{}
-
-func (*skipped) UnmarshalJSON([]byte) error { return nil }
-
 // request is a review once read.
 type request struct {
 	uid string
@@ -56,16 +51,30 @@ type request struct {
 	unreadable error
 }
 
-// readRequest fails only for a body that cannot be answered with an AdmissionReview.
-// The request's strings are parts of the body, so they must not outlive it.
-func readRequest(body []byte) (request, error) {
-	var whole review[podView]
-	unreadable := json.UnmarshalWithOption(body, &whole, json.DecodeNoCopyString())
-	if unreadable == nil && whole.valid() && whole.createsPod() && whole.Request.Object != nil {
-		return request{uid: whole.Request.UID, pod: whole.Request.Object.pod(whole.Request.Namespace)}, nil
+// reviewReader reads one review after another into the same memory, which spares the collector.
+type reviewReader struct {
+	review review[*podView]
+	view   podView
+	pod    corev1.Pod
+}
+
+// read fails only for a body that cannot be answered with an AdmissionReview. The request is
+// made of the reader's memory and the body's, so it lasts until either is used again.
+func (r *reviewReader) read(body []byte) (request, error) {
+	r.view.empty()
+	r.review = review[*podView]{}
+	whole := &r.review
+	whole.Request.Object = &r.view
+	unreadable := checkItems(body)
+	if unreadable == nil {
+		unreadable = json.UnmarshalWithOption(body, whole, json.DecodeNoCopyString())
+	}
+	if view := whole.Request.Object; unreadable == nil && whole.valid() && whole.createsPod() && view != nil {
+		view.copyTo(&r.pod, whole.Request.Namespace)
+		return request{uid: whole.Request.UID, pod: &r.pod}, nil
 	}
 
-	var envelope review[skipped]
+	var envelope review[json.RawMessage]
 	if err := json.Unmarshal(body, &envelope); err != nil {
 		return request{}, fmt.Errorf("%w: %w", errNotAReview, err)
 	}

@@ -3,13 +3,13 @@ package webhook
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
-	"net/http"
-	"net/http/httptest"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
+	"github.com/valyala/fasthttp"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -19,6 +19,13 @@ import (
 	"github.com/nodewake/nodewake/internal/routing"
 	"github.com/nodewake/nodewake/test/sample"
 )
+
+const podWithEverything = `{"metadata":{"name":"a","labels":{"a":"b"},"annotations":{"nodewake.io/routed-to":"a"},"ownerReferences":[{"kind":"Job"},{"kind":"DaemonSet"}]},
+"spec":{"containers":[{"image":"a","resources":{"limits":{"cpu":"1"}}},{"image":"b","resources":{"requests":{"cpu":"2"}}}],
+"initContainers":[{"image":"c","restartPolicy":"Always"}],"resources":{"limits":{"cpu":"4"}},"overhead":{"cpu":"1"},"resourceClaims":[{"name":"a"}],
+"nodeName":"a","nodeSelector":{"a":"b"},"affinity":{"nodeAffinity":{}},"topologySpreadConstraints":[{"topologyKey":"a"}],"schedulingGates":[{"name":"a"}],
+"tolerations":[{"key":"a","value":"b","effect":"NoExecute","tolerationSeconds":1},{"operator":"Exists"}],"schedulerName":"a","priorityClassName":"a",
+"runtimeClassName":"a","volumes":[{"persistentVolumeClaim":{"claimName":"a","readOnly":true}},{"persistentVolumeClaim":{"claimName":"b"}}]}}`
 
 // FuzzReadRequest holds the fast decoder to encoding/json: of whatever that takes for
 // the review of a pod, both must read the same pod, and of nothing else may one come.
@@ -43,6 +50,7 @@ func FuzzReadRequest(f *testing.F) {
 		`{"spec":{"tolerations":[{"tolerationSeconds":1e2}]}}`,
 		`{"spec":{"tolerations":[{"tolerationSeconds":9223372036854775808}]}}`,
 		`{"spec":{"tolerations":[{"tolerationSeconds":-0},{"tolerationSeconds":01}]}}`,
+		`{}`, `{"metadata":{"labels":{},"ownerReferences":[{},{}]},"spec":{"containers":[{},{}],"initContainers":[{}],"tolerations":[{},{}],"volumes":[{},{}]}}`,
 		`{"skipped":{"a":"}\\","b":["\"]",{}]},"spec":{"nodeName":"a"}}`,
 		`{"skipped":[1,,2]}`, `{"skipped":{"a" 1}}`, `{"skipped":"\x"}`, `{"skipped":tru}`, `{"skipped":-}`, `{"spec":{},}`,
 	} {
@@ -51,14 +59,21 @@ func FuzzReadRequest(f *testing.F) {
 	f.Add([]byte(reviewOf(gpuPod) + "\x00{}"))
 
 	f.Fuzz(func(t *testing.T, body []byte) {
-		got, _ := readRequest(bytes.Clone(body))
-		var want review[podView]
-		if json.Unmarshal(body, &want) != nil || !want.valid() || !want.createsPod() || want.Request.Object == nil {
+		// Nothing of the pod before may show through.
+		var reader reviewReader
+		before, err := reader.read([]byte(reviewOf(podWithEverything)))
+		require.NoError(t, errors.Join(err, before.unreadable))
+		got, _ := reader.read(bytes.Clone(body))
+
+		var want review[*podView]
+		want.Request.Object = &podView{}
+		if json.Unmarshal(body, &want) != nil || !want.valid() || !want.createsPod() || want.Request.Object == nil || checkItems(body) != nil {
 			require.Nil(t, got.pod)
 			return
 		}
 		require.Equal(t, want.Request.UID, got.uid)
-		if pod := want.Request.Object.pod(want.Request.Namespace); !equality.Semantic.DeepEqual(pod, got.pod) {
+		pod := &corev1.Pod{}
+		if want.Request.Object.copyTo(pod, want.Request.Namespace); !equality.Semantic.DeepEqual(pod, got.pod) {
 			require.Equal(t, pod, got.pod)
 		}
 	})
@@ -91,24 +106,27 @@ func BenchmarkReview(b *testing.B) {
 			Labels: map[string]string{"example.com/usage": []string{"web", "gpu"}[i%2]},
 			Taints: []corev1.Taint{{Key: "dedicated", Value: "gpu", Effect: corev1.TaintEffectNoSchedule}},
 			Allocatable: corev1.ResourceList{
-				"cpu": resource.MustParse("8"), "memory": resource.MustParse("30Gi"), "pods": resource.MustParse("110"),
+				"cpu": resource.MustParse("16"), "memory": resource.MustParse("60Gi"), "pods": resource.MustParse("110"),
 				"nvidia.com/gpu": *resource.NewQuantity(int64(i/29), resource.DecimalSI),
 			},
 		}})
 	}
 	h := newTestHandler(b, &routing.Cluster{Inventory: func() *inventory.Inventory { return inv }})
 	for _, size := range []int{2000, 12000, 131000} {
-		body := sample.New(2).Review("ml", size)
+		source, bodies := sample.New(2), make([][]byte, 32)
+		for i := range bodies {
+			bodies[i] = source.Review("ml", size)
+		}
 		b.Run(fmt.Sprint(size/1000, "KB"), func(b *testing.B) {
 			b.ReportAllocs()
-			reader, recorder := bytes.NewReader(body), httptest.NewRecorder()
-			request := httptest.NewRequest(http.MethodPost, Path, reader)
+			reader, exchange := &bytes.Reader{}, &fasthttp.RequestCtx{}
 			for b.Loop() {
-				reader.Reset(body)
-				recorder.Body.Reset()
-				h.ServeHTTP(recorder, request)
+				reader.Reset(sample.Pick(source, bodies...))
+				exchange.Request.SetBodyStream(reader, reader.Len())
+				exchange.Response.ResetBody()
+				h.Review(exchange)
 			}
-			require.NotContains(b, recorder.Body.String(), "warnings")
+			require.NotContains(b, exchange.Response.String(), "warnings")
 		})
 	}
 }

@@ -6,16 +6,25 @@ import (
 	"errors"
 	"log/slog"
 	"net"
-	"net/http"
 	"time"
+
+	"github.com/valyala/fasthttp"
 )
 
 // Path is where reviews are posted.
 const Path = "/mutate"
 
-// Server serves a handler over TLS.
+const (
+	// transferTimeout is the time for a handshake, a request or an answer. The API server waits no longer for a whole review.
+	transferTimeout = 5 * time.Second
+	// The API server drops a connection after 90 idle seconds. Closing it first would race with its next review.
+	idleTimeout    = 100 * time.Second
+	maxHeaderBytes = 16 << 10
+)
+
+// Server serves a handler over TLS. It speaks HTTP/1.1 alone, as the API server does to a Service.
 type Server struct {
-	Handler        http.Handler
+	Handler        fasthttp.RequestHandler
 	GetCertificate func(*tls.ClientHelloInfo) (*tls.Certificate, error)
 	// ShutdownDelay is how long to go on serving once told to stop, while the Service's endpoints catch up.
 	ShutdownDelay time.Duration
@@ -23,33 +32,34 @@ type Server struct {
 }
 
 // Serve answers until ctx ends, then finishes the reviews under way.
-func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
-	mux := http.NewServeMux()
-	mux.HandleFunc("POST "+Path, func(w http.ResponseWriter, r *http.Request) {
-		// The API server would use a kept connection to the end, and lose the review that crosses its closing.
-		if ctx.Err() != nil {
-			w.Header().Set("Connection", "close")
-		}
-		s.Handler.ServeHTTP(w, r)
-	})
-	server := &http.Server{
-		Handler:           mux,
-		TLSConfig:         &tls.Config{GetCertificate: s.GetCertificate, MinVersion: tls.VersionTLS12},
-		Protocols:         new(http.Protocols),
-		ReadHeaderTimeout: 5 * time.Second,
-		ReadTimeout:       10 * time.Second,
-		WriteTimeout:      15 * time.Second,
-		// The API server drops a connection after 90 idle seconds. Closing it first would race with its next review.
-		IdleTimeout:    100 * time.Second,
-		MaxHeaderBytes: 16 << 10,
+func (s *Server) Serve(ctx context.Context, listener *net.TCPListener) error {
+	// net/http would spend more on a request than routing does.
+	server := &fasthttp.Server{
+		Handler: func(exchange *fasthttp.RequestCtx) {
+			s.dispatch(exchange)
+			// The API server would use a kept connection to the end, and lose the review that crosses its closing.
+			if ctx.Err() != nil {
+				exchange.SetConnectionClose()
+			}
+		},
+		ReadTimeout:    transferTimeout,
+		WriteTimeout:   transferTimeout,
+		IdleTimeout:    idleTimeout,
+		ReadBufferSize: maxHeaderBytes,
 		ConnState:      newConnections(maxConnections).track,
-		ErrorLog:       slog.NewLogLogger(s.Log.Handler(), slog.LevelDebug),
+		// The server reads one byte of a body, and leaves the rest to the handler and its budget.
+		StreamRequestBody:            true,
+		MaxRequestBodySize:           1,
+		DisablePreParseMultipartForm: true,
+		LazyRequestTime:              true,
+		NoDefaultServerHeader:        true,
+		Logger:                       slog.NewLogLogger(s.Log.Handler(), slog.LevelDebug),
+		SecureErrorLogMessage:        true,
 	}
-	// The API server calls a Service over HTTP/1.1, so HTTP/2 would only add ways to be attacked.
-	server.Protocols.SetHTTP1(true)
+	secure := tls.NewListener(listenerOf(listener), &tls.Config{GetCertificate: s.GetCertificate, MinVersion: tls.VersionTLS12})
 
 	failed := make(chan error, 1)
-	go func() { failed <- server.ServeTLS(listener, "", "") }()
+	go func() { failed <- server.Serve(secure) }()
 	s.Log.Info("serving reviews", "address", listener.Addr().String())
 	select {
 	case err := <-failed:
@@ -58,10 +68,22 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
 	}
 
 	time.Sleep(s.ShutdownDelay)
-	drain, cancel := context.WithTimeout(context.WithoutCancel(ctx), server.WriteTimeout)
+	drain, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*transferTimeout)
 	defer cancel()
-	if err := server.Shutdown(drain); !errors.Is(err, context.DeadlineExceeded) {
+	if err := server.ShutdownWithContext(drain); !errors.Is(err, context.DeadlineExceeded) {
 		return err
 	}
-	return server.Close()
+	return nil
+}
+
+func (s *Server) dispatch(exchange *fasthttp.RequestCtx) {
+	switch {
+	case string(exchange.Path()) != Path:
+		exchange.Error("reviews go to "+Path, fasthttp.StatusNotFound)
+	case !exchange.IsPost():
+		exchange.Error("reviews are posted", fasthttp.StatusMethodNotAllowed)
+		exchange.Response.Header.Set("Allow", fasthttp.MethodPost)
+	default:
+		s.Handler(exchange)
+	}
 }

@@ -89,12 +89,12 @@ func (c *webhookCommand) run(ctx context.Context) error {
 		return fmt.Errorf("--listen: %w", err)
 	}
 	server := &webhook.Server{
-		Handler:        webhook.NewHandler(live.Current, cluster, c.log, d.Metrics),
+		Handler:        webhook.NewHandler(live.Current, cluster, c.log, d.Metrics).Review,
 		GetCertificate: source.GetCertificate,
 		ShutdownDelay:  c.shutdownDelay,
 		Log:            c.log,
 	}
-	d.Go(func(ctx context.Context) error { return server.Serve(ctx, listener) })
+	d.Go(func(ctx context.Context) error { return server.Serve(ctx, listener.(*net.TCPListener)) })
 
 	if c.configuration != "" {
 		registrar := registration.New(registration.Options{

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"net"
-	"net/http"
 	"os"
 	"slices"
 	"strings"
@@ -31,21 +30,21 @@ type Hostile struct {
 
 // Hostiles returns the kinds of bad client. Crowd is how many idle connections each idle kind opens.
 func Hostiles(review []byte, crowd int) []Hostile {
-	const depth = 1 << 20
+	const million = 1 << 20
 	oversized := bytes.Repeat([]byte(" "), webhook.MaxBody+1<<20)
-	nestedIn := func(field string) Request {
-		nested := field + `"x":` + strings.Repeat("[", depth) + strings.Repeat("]", depth) + ","
-		return Post(bytes.Replace(review, []byte(field), []byte(nested), 1))
+	with := func(field string) Request {
+		return Post(bytes.Replace(review, []byte(`"spec":{`), []byte(`"spec":{`+field+","), 1))
 	}
 	chunked := slices.Concat(head("Transfer-Encoding: chunked"), fmt.Appendf(nil, "%x\r\n", len(oversized)), oversized)
 	return []Hostile{
 		{"Oversized body, announced", 8, time.Second, sends(Post(oversized), nil)},
 		{"Oversized body, chunked", 8, 3 * time.Second, sends(chunked, nil)},
-		{"Nested a million deep", 8, 3 * time.Second, sends(nestedIn(`"spec":{`), nil)},
+		{"Nested a million deep", 8, 3 * time.Second, sends(with(`"x":`+strings.Repeat("[", million)+strings.Repeat("]", million)), nil)},
+		{"A million containers", 8, 3 * time.Second, sends(with(`"initContainers":[`+strings.Repeat("{},", million)+"{}]"), nil)},
 		{"Headers at a byte a second", 100, 6 * time.Second, sends(nil, announce(len(review)))},
-		{"Body at a byte a second", 100, 11 * time.Second, sends(announce(len(review)), review)},
-		{"Body that stalls at 100 KB", 200, 11 * time.Second, sends(slices.Concat(announce(128<<10), oversized[:100<<10]), nil)},
-		{"Body that stalls at 3 MB", 8, 11 * time.Second, sends(slices.Concat(announce(4<<20), oversized[:3<<20]), nil)},
+		{"Body at a byte a second", 100, 6 * time.Second, sends(announce(len(review)), review)},
+		{"Body that stalls at 100 KB", 200, 6 * time.Second, sends(slices.Concat(announce(128<<10), oversized[:100<<10]), nil)},
+		{"Body that stalls at 3 MB", 8, 6 * time.Second, sends(slices.Concat(announce(4<<20), oversized[:3<<20]), nil)},
 		{"Idle before the handshake", crowd, 6 * time.Second, staysSilent},
 		{"Idle after the handshake", crowd, 6 * time.Second, sends(nil, nil)},
 	}
@@ -67,7 +66,7 @@ func sends(atOnce, slowly []byte) func(Server) (func() (string, error), error) {
 			switch status, body, err := client.receive(); {
 			case err != nil:
 				return ended(err)
-			case status == http.StatusOK:
+			case Pinned(body) == nil:
 				return "", fmt.Errorf("it was served: %.200s", body)
 			default:
 				return fmt.Sprint(status), nil

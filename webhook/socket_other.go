@@ -1,0 +1,7 @@
+//go:build !linux
+
+package webhook
+
+import "net"
+
+func listenerOf(tcp *net.TCPListener) net.Listener { return tcp }
