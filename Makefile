@@ -30,7 +30,7 @@ demo: tools ## Show nodewake at work on a local control plane
 	go run ./test/demo
 
 bench: tools ## Reproduce docs/performance.md, or parts of it with BENCH='admission sync'
-	go run ./test/bench $(BENCH)
+	CGO_ENABLED=0 go run ./test/bench $(BENCH) # Static, as in the image.
 
 manifests: tools ## Generate the chart's values schema and the plain YAML
 	go test ./manifests -run TestValuesSchemaIsCurrent -update

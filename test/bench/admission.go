@@ -4,7 +4,9 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"math/rand/v2"
 	"os/exec"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -17,19 +19,24 @@ import (
 
 const (
 	clients = 16
-	// turn is long beside the 10 ms in which the kernel reports CPU time.
-	turn = time.Second
+	// podsPerSize is enough that the processor cannot learn a review by heart.
+	podsPerSize = 32
+	// Many short turns expose each server to the same moods of the machine.
+	turn, turns = 250 * time.Millisecond, 40
 )
 
 var reviewSizes = [...]int{2000, 12000, 131000}
 
-// contender is a server under load, and its CPU µs per review by size and round.
+// contender is a server under load.
 type contender struct {
 	name    string
 	process *rig.Process
 	server  traffic.Server
 	check   func(answer []byte) error
-	costs   [len(reviewSizes)][]float64
+	clients []*traffic.Client
+	// The totals are by size.
+	cpu      [len(reviewSizes)]time.Duration
+	answered [len(reviewSizes)]atomic.Int64
 }
 
 func admission(ctx context.Context) error {
@@ -63,32 +70,30 @@ func admission(ctx context.Context) error {
 	ours := &contender{name: "nodewake", process: daemon.Process, server: traffic.Server{Address: daemon.Address, CABundle: e.caBundle}, check: traffic.Pinned}
 
 	contenders, requests := []*contender{floor, ours, stock}, e.reviews()
-	for range *rounds {
-		for size, request := range requests {
+	for range turns {
+		for size := range requests {
 			for _, c := range contenders {
-				cost, err := c.load(ctx, request)
-				if err != nil {
+				if err := c.load(ctx, size, requests[size]); err != nil {
 					return fmt.Errorf("%s: %w", c.name, err)
 				}
-				c.costs[size] = append(c.costs[size], cost)
 			}
 		}
 	}
 
 	columns := []string{"Server CPU per review"}
-	for _, request := range requests {
-		columns = append(columns, fmt.Sprintf("%.1f KB", float64(len(request))/1000))
+	for size := range requests {
+		columns = append(columns, fmt.Sprintf("%.1f KB", float64(len(slices.Concat(requests[size]...)))/podsPerSize/1000))
 	}
 	table(append(columns, "Peak RSS")...)
 	for _, c := range contenders {
-		row("%s | %.0f µs | %.0f µs | %.0f µs | %.0f MiB", c.name, median(c.costs[0]), median(c.costs[1]), median(c.costs[2]), usageOf(c.process).peak)
+		row("%s | %.0f µs | %.0f µs | %.0f µs | %.0f MiB", c.name, c.cost(0), c.cost(1), c.cost(2), usageOf(c.process).peak)
 	}
 	table("Measure", "Result", "Target", "Met")
 	for size, most := range []float64{2, 2, 3} {
-		ratio := ours.over(floor, size)
+		ratio := ours.cost(size) / floor.cost(size)
 		row("nodewake ÷ floor, %d KB | %.2f× | at most %.0f× | %s", reviewSizes[size]/1000, ratio, most, met(ratio <= most))
 	}
-	ratio, peak := stock.over(ours, 1), usageOf(ours.process).peak
+	ratio, peak := stock.cost(1)/ours.cost(1), usageOf(ours.process).peak
 	row("stock ÷ nodewake, 12 KB | %.1f× | at least 10× | %s", ratio, met(ratio >= 10))
 	row("Peak RSS | %.0f MiB | at most 64 MiB | %s", peak, met(peak <= 64))
 	return nil
@@ -103,10 +108,13 @@ func newSyncedEstate(ctx context.Context) (*estate, error) {
 	return e, err
 }
 
-// reviews returns a request of each of reviewSizes.
-func (e *estate) reviews() (requests []traffic.Request) {
-	for _, size := range reviewSizes {
-		requests = append(requests, traffic.Post(sample.New(*seed).Review(e.namespaceName(e.pools-1), size)))
+// reviews returns requests for different pods, by each of reviewSizes.
+func (e *estate) reviews() (requests [len(reviewSizes)][]traffic.Request) {
+	source := sample.New(*seed)
+	for i, size := range reviewSizes {
+		for range podsPerSize {
+			requests[i] = append(requests[i], traffic.Post(source.Review(e.namespaceName(e.pools-1), size)))
+		}
 	}
 	return requests
 }
@@ -123,33 +131,34 @@ func (e *estate) startPeer(ctx context.Context, name string, check func([]byte) 
 	if err != nil {
 		return nil, err
 	}
-	return &contender{name: name, process: process, server: server, check: check}, rig.Until(ctx, func() error {
-		client, err := server.Connect()
-		if err != nil {
-			return fmt.Errorf("%w\n%s", err, process.Logs())
+	return &contender{name: name, process: process, server: server, check: check}, nil
+}
+
+// connect opens the connections in the first turn. They last until the server is stopped.
+func (c *contender) connect(ctx context.Context) error {
+	return rig.Until(ctx, func() error {
+		for len(c.clients) < clients {
+			client, err := c.server.Connect()
+			if err != nil {
+				return fmt.Errorf("%w\n%s", err, c.process.Logs())
+			}
+			c.clients = append(c.clients, client)
 		}
-		return client.Close()
+		return nil
 	})
 }
 
-// load sends one request over and over for a turn, checks every answer, and returns the server's CPU µs for each.
-func (c *contender) load(ctx context.Context, request traffic.Request) (float64, error) {
-	connections := make([]*traffic.Client, clients)
-	for i := range connections {
-		client, err := c.server.Connect()
-		if err != nil {
-			return 0, err
-		}
-		defer client.Close()
-		connections[i] = client
+// load sends the requests at random for a turn, and checks every answer.
+func (c *contender) load(ctx context.Context, size int, requests []traffic.Request) error {
+	if err := c.connect(ctx); err != nil {
+		return err
 	}
-	var answered atomic.Int64
 	var load errgroup.Group
 	before, end := usageOf(c.process).cpu, time.Now().Add(turn)
-	for _, client := range connections {
+	for _, client := range c.clients {
 		load.Go(func() error {
-			for checked := []byte(nil); time.Now().Before(end); answered.Add(1) {
-				answer, err := client.Do(request)
+			for checked := []byte(nil); time.Now().Before(end); c.answered[size].Add(1) {
+				answer, err := client.Do(requests[rand.IntN(len(requests))])
 				if err == nil && (checked == nil || !bytes.Equal(answer, checked)) {
 					checked, err = answer, c.check(answer)
 				}
@@ -161,14 +170,11 @@ func (c *contender) load(ctx context.Context, request traffic.Request) (float64,
 		})
 	}
 	err := load.Wait()
-	return float64((usageOf(c.process).cpu - before).Microseconds()) / float64(answered.Load()), err
+	c.cpu[size] += usageOf(c.process).cpu - before
+	return err
 }
 
-// over is the median of the ratios within each round, which the machine's moods cancel out of.
-func (c *contender) over(other *contender, size int) float64 {
-	var ratios []float64
-	for round, cost := range c.costs[size] {
-		ratios = append(ratios, cost/other.costs[size][round])
-	}
-	return median(ratios)
+// cost is the server's CPU µs for each review of a size.
+func (c *contender) cost(size int) float64 {
+	return float64(c.cpu[size].Microseconds()) / float64(c.answered[size].Load())
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log"
+	"slices"
 	"strings"
 	"time"
 
@@ -152,7 +153,8 @@ func (s *survey) addDaemons(ctx context.Context, e *estate, webhook *rig.Daemon,
 }
 
 func (e *estate) steady(webhook *rig.Daemon, every time.Duration) traffic.Steady {
-	return traffic.Steady{Server: traffic.Server{Address: webhook.Address, CABundle: e.caBundle}, Requests: e.reviews(), Clients: clients, Every: every}
+	requests := e.reviews()
+	return traffic.Steady{Server: traffic.Server{Address: webhook.Address, CABundle: e.caBundle}, Requests: slices.Concat(requests[:]...), Clients: clients, Every: every}
 }
 
 func (s *survey) addObjects(ctx context.Context, e *estate) error {

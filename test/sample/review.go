@@ -19,7 +19,7 @@ import (
 func (s Source) Review(namespace string, size int) []byte { return reviewOf(s.Job(namespace, size)) }
 
 // Job returns the pod of a GPU job, with the API server's defaults. It gains variables,
-// volumes, annotations and sidecars until its review has at least size bytes.
+// volumes, annotations and containers until its review has at least size bytes.
 func (s Source) Job(namespace string, size int) *corev1.Pod {
 	pod := &corev1.Pod{
 		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Pod"},
@@ -28,7 +28,7 @@ func (s Source) Job(namespace string, size int) *corev1.Pod {
 			OwnerReferences: []metav1.OwnerReference{{APIVersion: "batch/v1", Kind: "Job", Name: "train", UID: "5d1c6b0e-7a52-4a0b-9d43-0c3f5e8a7b21"}},
 		},
 		Spec: corev1.PodSpec{
-			Containers:    []corev1.Container{defaultedContainer("train", "2", "8Gi")},
+			Containers:    []corev1.Container{defaultedContainer("train", fmt.Sprint(1+s.IntN(8)), fmt.Sprint(4+s.IntN(28), "Gi"))},
 			RestartPolicy: corev1.RestartPolicyNever, DNSPolicy: corev1.DNSClusterFirst, SchedulerName: corev1.DefaultSchedulerName,
 			TerminationGracePeriodSeconds: new(int64(30)), EnableServiceLinks: new(true), SecurityContext: &corev1.PodSecurityContext{},
 		},
@@ -62,6 +62,8 @@ func (s Source) grow(pod *corev1.Pod, step int) {
 	switch {
 	case step%100 == 40:
 		pod.Spec.Containers = append(pod.Spec.Containers, defaultedContainer(name, "10m", "32Mi"))
+	case step == 20 && s.OneIn(3):
+		pod.Spec.InitContainers = append(pod.Spec.InitContainers, defaultedContainer(name, "100m", "128Mi"))
 	case step%25 == 0:
 		metav1.SetMetaDataAnnotation(&pod.ObjectMeta, "example.com/"+name, strings.Repeat(fmt.Sprintf(`{"%s":"%s"},`, s.word(), s.word()), 1+s.IntN(20)))
 	case step%10 == 0:
