@@ -30,7 +30,8 @@ type Cache[T any] struct {
 // Cache returns a mirror of the resource. Start it with RunWithContext.
 func (r Resource[T]) Cache(client kubernetes.Interface) *Cache[T] {
 	_, example := newObject[T]()
-	c, source := &Cache[T]{plural: r.plural}, r.listWatch(client)
+	c := &Cache[T]{plural: r.plural}
+	source := cache.NewFilteredListWatchFromClient(r.client(client), r.plural, r.namespace, func(options *metav1.ListOptions) { options.FieldSelector = r.fields })
 	source.ListWithContextFunc, source.WatchFuncWithContext = r.listForInformer(client), c.redialing(source.WatchFuncWithContext)
 	c.SharedIndexInformer = cache.NewSharedIndexInformer(source, example, 0, nil)
 	// Both setters fail only on an informer that has started.

@@ -40,7 +40,7 @@ func Connect(kubeconfig, context string) (*Client, error) {
 		return nil, fmt.Errorf("kubeconfig: %w", err)
 	}
 	config.UserAgent = "nodewake"
-	// The default of 5 calls a second would make paging through a large cluster take minutes.
+	// At the default of 5 calls a second, asking after the volumes of many pods would take minutes.
 	config.QPS, config.Burst = 200, 400
 
 	typed := rest.CopyConfig(config)

@@ -19,7 +19,7 @@ const OwnLabel = routing.AppLabel + "=" + routing.OwnApp
 // InstalledConfig returns the config that the chart installed and its namespace, or nil if there is none.
 // Cluster and namespace, if not empty, narrow the search.
 func InstalledConfig(ctx context.Context, client kubernetes.Interface, cluster, namespace string) (*config.Config, string, error) {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	ctx, cancel := context.WithTimeout(ctx, CallTimeout)
 	defer cancel()
 	configMaps, err := client.CoreV1().ConfigMaps(namespace).List(ctx, metav1.ListOptions{LabelSelector: OwnLabel})
 	if err != nil {

@@ -63,7 +63,7 @@ func (l Lease) Lead(ctx context.Context, client kubernetes.Interface, metrics pr
 
 // Holder names whoever holds the lease now. It is empty if no one does.
 func (l Lease) Holder(ctx context.Context, client kubernetes.Interface) (string, error) {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	ctx, cancel := context.WithTimeout(ctx, CallTimeout)
 	defer cancel()
 	leases, err := client.CoordinationV1().Leases(l.Namespace).List(ctx, metav1.ListOptions{FieldSelector: "metadata.name=" + l.Name})
 	if err != nil {

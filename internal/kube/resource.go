@@ -2,20 +2,17 @@ package kube
 
 import (
 	"context"
-	"fmt"
 	"time"
 
-	metainternal "k8s.io/apimachinery/pkg/apis/meta/internalversion"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
-	"k8s.io/client-go/tools/pager"
 )
 
-// callTimeout keeps an API server that accepts connections and never answers from hanging a command.
-const callTimeout = 30 * time.Second
+// CallTimeout keeps an API server that accepts connections and never answers from hanging a command.
+const CallTimeout = 30 * time.Second
 
 // Resource is a kind of object, and the part of each that is worth keeping. *T must be a runtime.Object.
 type Resource[T any] struct {
@@ -45,69 +42,16 @@ func (r Resource[T]) Trimmed(trim func(*T) *T) Resource[T] {
 	return r
 }
 
-func (r Resource[T]) listWatch(client kubernetes.Interface) *cache.ListWatch {
-	return cache.NewFilteredListWatchFromClient(r.client(client), r.plural, r.namespace,
-		func(options *metav1.ListOptions) { options.FieldSelector = r.fields })
-}
-
 func newObject[T any]() (*T, runtime.Object) {
 	object := new(T)
 	return object, any(object).(runtime.Object)
-}
-
-// List reads all the objects, a page at a time. The result is nil only with an error.
-func (r Resource[T]) List(ctx context.Context, client kubernetes.Interface) ([]*T, error) {
-	objects, _, err := r.list(ctx, client)
-	return objects, err
-}
-
-// list trims each page as it comes, and also returns the version that a watch can go on from.
-func (r Resource[T]) list(ctx context.Context, client kubernetes.Interface) (objects []*T, version string, err error) {
-	source := r.listWatch(client)
-	pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-		ctx, cancel := context.WithTimeout(ctx, callTimeout)
-		defer cancel()
-		page, err := source.ListWithContext(ctx, options)
-		if list, ok := page.(metav1.ListInterface); ok {
-			version = list.GetResourceVersion()
-		}
-		return page, err
-	})
-	pages.PageBufferSize = 1
-	objects = []*T{}
-	err = pages.EachListItem(ctx, metav1.ListOptions{}, func(object runtime.Object) error {
-		objects = append(objects, r.trim(any(object).(*T)))
-		return nil
-	})
-	if err != nil {
-		return nil, "", fmt.Errorf("list %s: %w", r.plural, err)
-	}
-	return objects, version, nil
-}
-
-// listForInformer replaces an informer's own list which, where the API server cannot
-// stream, takes every object in one answer and holds them all whole.
-func (r Resource[T]) listForInformer(client kubernetes.Interface) cache.ListWithContextFunc {
-	return func(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
-		objects, version, err := r.list(ctx, client)
-		list := &metainternal.List{ListMeta: metav1.ListMeta{ResourceVersion: version}}
-		for _, object := range objects {
-			list.Items = append(list.Items, any(object).(runtime.Object))
-		}
-		return list, err
-	}
-}
-
-// Lister returns List in the form of a cache's Await, for code that serves both single passes and loops.
-func (r Resource[T]) Lister(client kubernetes.Interface) func(context.Context) ([]*T, error) {
-	return func(ctx context.Context) ([]*T, error) { return r.List(ctx, client) }
 }
 
 // Get reads one object. The namespace is empty for kinds that have none.
 func (r Resource[T]) Get(ctx context.Context, client kubernetes.Interface, namespace, name string) (*T, error) {
 	object, into := newObject[T]()
 	request := r.client(client).Get().NamespaceIfScoped(namespace, namespace != "").Resource(r.plural).Name(name)
-	if err := request.Timeout(callTimeout).Do(ctx).Into(into); err != nil {
+	if err := request.Timeout(CallTimeout).Do(ctx).Into(into); err != nil {
 		return nil, err
 	}
 	return r.trim(object), nil

@@ -2,6 +2,7 @@ package provision
 
 import (
 	"context"
+	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -31,12 +32,25 @@ type Sources struct {
 func NewSources(d *daemon.Daemon, client kubernetes.Interface, paced bool) *Sources {
 	pods := kube.UnscheduledPods
 	if paced {
-		pods = kube.UnfinishedPods
+		pods = kube.UnfinishedPods.Trimmed(trimRunning)
 	}
 	return &Sources{
 		nodes: source(d, client, kube.Nodes), pods: source(d, client, pods), daemonSets: source(d, client, kube.DaemonSets),
 		namespaces: source(d, client, kube.Namespaces), claims: source(d, client, kube.VolumeClaims), volumes: source(d, client, kube.Volumes),
 	}
+}
+
+// trimRunning keeps what a pod on a node is packed by. Such pods are most of the provisioner's memory.
+func trimRunning(pod *corev1.Pod) *corev1.Pod {
+	if pod.Spec.NodeName == "" {
+		return pod
+	}
+	pod.UID, pod.Labels, pod.Annotations = "", nil, nil
+	if !routing.IsDaemon(pod) {
+		pod.OwnerReferences = nil
+	}
+	pod.Spec.Volumes = slices.DeleteFunc(pod.Spec.Volumes, func(v corev1.Volume) bool { return v.PersistentVolumeClaim == nil && v.Ephemeral == nil })
+	return pod
 }
 
 func source[T any](d *daemon.Daemon, client kubernetes.Interface, resource kube.Resource[T]) lister[T] {
