@@ -8,11 +8,9 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
-	"k8s.io/apimachinery/pkg/util/wait"
-)
 
-// jitter spreads the passes of clusters that share an account's rate limits.
-const jitter = 0.1
+	"github.com/nodewake/nodewake/internal/daemon"
+)
 
 // Loop makes passes on an interval, and logs and counts what they do.
 type Loop struct {
@@ -21,9 +19,8 @@ type Loop struct {
 	// last holds the plans of the previous pass by group.
 	last map[string]*Plan
 
-	passes           *prometheus.CounterVec
+	passes           *daemon.Passes
 	duration         prometheus.Histogram
-	lastSuccess      prometheus.Gauge
 	drifted, skipped *prometheus.GaugeVec
 	reverted         *prometheus.CounterVec
 }
@@ -31,14 +28,10 @@ type Loop struct {
 // NewLoop registers the loop's metrics.
 func NewLoop(syncer *Syncer, interval time.Duration, registry prometheus.Registerer) *Loop {
 	with, byGroup := promauto.With(registry), []string{"nodegroup"}
-	l := &Loop{
-		syncer: syncer, interval: interval,
-		passes: with.NewCounterVec(prometheus.CounterOpts{Name: "nodewake_sync_passes_total", Help: "Passes, by result."}, []string{"result"}),
+	return &Loop{
+		syncer: syncer, interval: interval, passes: daemon.NewPasses("sync", registry),
 		duration: with.NewHistogram(prometheus.HistogramOpts{
 			Name: "nodewake_sync_pass_duration_seconds", Help: "Time that a pass takes.", Buckets: prometheus.ExponentialBuckets(0.25, 2, 10),
-		}),
-		lastSuccess: with.NewGauge(prometheus.GaugeOpts{
-			Name: "nodewake_sync_last_success_timestamp_seconds", Help: "When a pass last ended with no failure.",
 		}),
 		drifted: with.NewGaugeVec(prometheus.GaugeOpts{Name: "nodewake_sync_drifted_tags", Help: "Tags that the last pass found wrong."}, byGroup),
 		skipped: with.NewGaugeVec(prometheus.GaugeOpts{Name: "nodewake_sync_skipped_tags", Help: "Tags that do not fit or cannot be spelt."}, byGroup),
@@ -46,23 +39,20 @@ func NewLoop(syncer *Syncer, interval time.Duration, registry prometheus.Registe
 			Name: "nodewake_sync_reverted_tags_total", Help: "Tags that were right after one pass, and that someone had undone by the next.",
 		}, byGroup),
 	}
-	l.passes.WithLabelValues("success")
-	l.passes.WithLabelValues("failure")
-	return l
 }
 
 // Run makes passes until ctx ends. It may be called again after that.
 func (l *Loop) Run(ctx context.Context) {
-	wait.JitterUntilWithContext(ctx, l.pass, l.interval, jitter, true)
+	l.passes.Run(ctx, l.pass, func() time.Duration { return l.interval })
 	// Whoever leads next reports on the groups.
 	l.retire(nil)
 }
 
-func (l *Loop) pass(ctx context.Context) {
+func (l *Loop) pass(ctx context.Context) (succeeded bool) {
 	start := time.Now()
 	result, err := l.syncer.Pass(ctx)
 	if ctx.Err() != nil {
-		return
+		return false
 	}
 	l.duration.Observe(time.Since(start).Seconds())
 	if err == nil {
@@ -70,12 +60,9 @@ func (l *Loop) pass(ctx context.Context) {
 		err = result.Err()
 	}
 	if err != nil {
-		l.passes.WithLabelValues("failure").Inc()
 		l.syncer.Log.Error("pass failed", "error", err)
-		return
 	}
-	l.passes.WithLabelValues("success").Inc()
-	l.lastSuccess.SetToCurrentTime()
+	return err == nil
 }
 
 func (l *Loop) record(result *Result) {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+	"k8s.io/client-go/kubernetes"
 	"k8s.io/klog/v2"
 
 	"github.com/nodewake/nodewake/internal/config"
@@ -104,4 +105,14 @@ func (a *app) newDaemon(accept func(*config.Config) error) (*daemon.Daemon, *con
 	d, live := daemon.New(a.log), config.NewLive(a.configPath, a.config)
 	d.Keep(func(ctx context.Context) { live.Watch(ctx, a.log, d.Metrics, accept) })
 	return d, live
+}
+
+// runLoop runs the daemon with a loop. If the lease has a namespace, the loop runs only while this process holds it.
+func (a *app) runLoop(ctx context.Context, d *daemon.Daemon, client kubernetes.Interface, lease kube.Lease, loop func(context.Context)) error {
+	if lease.Namespace == "" {
+		d.Keep(loop)
+	} else {
+		d.Go(func(ctx context.Context) error { return lease.Lead(ctx, client, d.Metrics, loop) })
+	}
+	return d.Run(ctx, a.metricsListen)
 }

@@ -126,14 +126,8 @@ func (c *provisionCommand) loop(ctx context.Context) error {
 	if p.Client != nil {
 		p.Sources = provision.NewSources(d, p.Client, p.Paced)
 	}
-	loop := provision.NewLoop(p, c.interval, d.Metrics)
-	if p.Namespace == "" {
-		d.Keep(loop.Run)
-	} else {
-		lease := kube.Lease{Namespace: p.Namespace, Name: provision.Name}
-		d.Go(func(ctx context.Context) error { return lease.Lead(ctx, p.Client, d.Metrics, loop.Run) })
-	}
-	return d.Run(ctx, c.metricsListen)
+	lease := kube.Lease{Namespace: p.Namespace, Name: provision.Name}
+	return c.runLoop(ctx, d, p.Client, lease, provision.NewLoop(p, c.interval, d.Metrics).Run)
 }
 
 // export prints all of the ladders or nothing: applying a part of them would delete the rest.

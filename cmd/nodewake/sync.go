@@ -124,7 +124,7 @@ func (c *syncCommand) single(ctx context.Context, syncer *tagsync.Syncer) (*tags
 func (c *syncCommand) checkNoSyncerRuns(ctx context.Context) error {
 	holder, err := "", kube.ErrNoCluster
 	if c.client != nil {
-		holder, err = kube.Lease{Namespace: c.namespace, Name: tagsync.LeaseName}.Holder(ctx, c.client)
+		holder, err = c.lease().Holder(ctx, c.client)
 	}
 	switch {
 	case holder != "":
@@ -143,13 +143,12 @@ func (c *syncCommand) loop(ctx context.Context, syncer *tagsync.Syncer) error {
 	if c.client != nil {
 		syncer.Nodes = kube.Nodes.Watch(d, c.client).Await
 	}
-	loop := tagsync.NewLoop(syncer, c.interval, d.Metrics)
-	if c.namespace == "" {
-		d.Keep(loop.Run)
-		return d.Run(ctx, c.metricsListen)
+	if c.namespace != "" {
+		syncer.DaemonSets = kube.DaemonSets.Watch(d, c.client).Await
 	}
-	syncer.DaemonSets = kube.DaemonSets.Watch(d, c.client).Await
-	lease := kube.Lease{Namespace: c.namespace, Name: tagsync.LeaseName}
-	d.Go(func(ctx context.Context) error { return lease.Lead(ctx, c.client, d.Metrics, loop.Run) })
-	return d.Run(ctx, c.metricsListen)
+	return c.runLoop(ctx, d, c.client, c.lease(), tagsync.NewLoop(syncer, c.interval, d.Metrics).Run)
+}
+
+func (c *syncCommand) lease() kube.Lease {
+	return kube.Lease{Namespace: c.namespace, Name: tagsync.LeaseName}
 }

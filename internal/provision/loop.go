@@ -8,15 +8,12 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/nodewake/nodewake/internal/daemon"
 )
 
-const (
-	// jitter spreads the passes of clusters that share an account's rate limits.
-	jitter = 0.1
-	// hurriedInterval is the time between passes while a new group waits for its first tags.
-	hurriedInterval = 10 * time.Second
-)
+// hurriedInterval is the time between passes while a new group waits for its first tags.
+const hurriedInterval = 10 * time.Second
 
 // Loop makes passes on an interval, and logs and counts what they do.
 type Loop struct {
@@ -25,53 +22,41 @@ type Loop struct {
 	// sightings counts the passes in a row that have made each finding.
 	sightings map[Note]int
 
-	passes, actions       *prometheus.CounterVec
-	lastSuccess, problems prometheus.Gauge
+	passes   *daemon.Passes
+	actions  *prometheus.CounterVec
+	problems prometheus.Gauge
 }
 
 // NewLoop registers the loop's metrics.
 func NewLoop(provisioner *Provisioner, interval time.Duration, registry prometheus.Registerer) *Loop {
 	with := promauto.With(registry)
-	l := &Loop{
-		provisioner: provisioner, interval: interval,
-		passes: with.NewCounterVec(prometheus.CounterOpts{Name: "nodewake_provision_passes_total", Help: "Passes, by result."}, []string{"result"}),
+	return &Loop{
+		provisioner: provisioner, interval: interval, passes: daemon.NewPasses("provision", registry),
 		actions: with.NewCounterVec(prometheus.CounterOpts{
 			Name: "nodewake_provision_actions_total", Help: "Changes made to node groups.",
 		}, []string{"pool", "action"}),
-		lastSuccess: with.NewGauge(prometheus.GaugeOpts{
-			Name: "nodewake_provision_last_success_timestamp_seconds", Help: "When a pass last ended with no problem.",
-		}),
 		problems: with.NewGauge(prometheus.GaugeOpts{
 			Name: "nodewake_provision_problems", Help: "Refused pools, and groups that failed or are held back, in the last pass.",
 		}),
 	}
-	l.passes.WithLabelValues("success")
-	l.passes.WithLabelValues("failure")
-	return l
 }
 
 // Run makes passes until ctx ends. It may be called again after that.
 func (l *Loop) Run(ctx context.Context) {
 	// Whoever leads next reports the problems.
 	defer l.problems.Set(0)
-	for {
-		l.pass(ctx)
-		interval := l.interval
+	l.passes.Run(ctx, l.pass, func() time.Duration {
 		if l.provisioner.creating {
-			interval = min(interval, hurriedInterval)
+			return min(l.interval, hurriedInterval)
 		}
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(wait.Jitter(interval, jitter)):
-		}
-	}
+		return l.interval
+	})
 }
 
-func (l *Loop) pass(ctx context.Context) {
+func (l *Loop) pass(ctx context.Context) (succeeded bool) {
 	plan, err := l.provisioner.Pass(ctx)
 	if ctx.Err() != nil {
-		return
+		return false
 	}
 	if plan != nil {
 		l.record(ctx, plan)
@@ -79,12 +64,7 @@ func (l *Loop) pass(ctx context.Context) {
 	if err != nil {
 		l.provisioner.Log.Error("pass failed", "error", err)
 	}
-	if err != nil || plan.Problems() > 0 {
-		l.passes.WithLabelValues("failure").Inc()
-		return
-	}
-	l.passes.WithLabelValues("success").Inc()
-	l.lastSuccess.SetToCurrentTime()
+	return err == nil && plan.Problems() == 0
 }
 
 // record tells of each finding once: of a problem at once, and of the rest if they last, since many pass by themselves.

@@ -1,0 +1,51 @@
+package daemon
+
+import (
+	"context"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"k8s.io/apimachinery/pkg/util/wait"
+)
+
+// jitter spreads the passes of clusters that share an account's rate limits.
+const jitter = 0.1
+
+// Passes repeats a job, and counts how it goes.
+type Passes struct {
+	results     *prometheus.CounterVec
+	lastSuccess prometheus.Gauge
+}
+
+// NewPasses registers the metrics of a job such as sync.
+func NewPasses(job string, registry prometheus.Registerer) *Passes {
+	with := promauto.With(registry)
+	p := &Passes{
+		results: with.NewCounterVec(prometheus.CounterOpts{Name: "nodewake_" + job + "_passes_total", Help: "Passes, by result."}, []string{"result"}),
+		lastSuccess: with.NewGauge(prometheus.GaugeOpts{
+			Name: "nodewake_" + job + "_last_success_timestamp_seconds", Help: "When a pass last succeeded.",
+		}),
+	}
+	p.results.WithLabelValues("success")
+	p.results.WithLabelValues("failure")
+	return p
+}
+
+// Run makes passes until ctx ends, and asks after each for the interval to the next. A pass that ctx cuts short does not count.
+func (p *Passes) Run(ctx context.Context, pass func(context.Context) (succeeded bool), interval func() time.Duration) {
+	for ctx.Err() == nil {
+		switch succeeded := pass(ctx); {
+		case ctx.Err() != nil:
+		case succeeded:
+			p.results.WithLabelValues("success").Inc()
+			p.lastSuccess.SetToCurrentTime()
+		default:
+			p.results.WithLabelValues("failure").Inc()
+		}
+		select {
+		case <-ctx.Done():
+		case <-time.After(wait.Jitter(interval(), jitter)):
+		}
+	}
+}
