@@ -18,20 +18,20 @@ import (
 	"github.com/nodewake/nodewake/internal/kube"
 )
 
-// callTimeout keeps an API server that hangs from holding up a renewal for ever.
-const callTimeout = 30 * time.Second
-
 // Cluster says where a pair is kept and what it is for.
 type Cluster struct {
 	Client    kubernetes.Interface
 	Namespace string
-	// Configuration names the MutatingWebhookConfiguration. The Secret is Configuration-tls.
+	// Configuration names the MutatingWebhookConfiguration.
 	Configuration string
 	// Host is the DNS name or IP address at which the API server calls the webhook.
 	Host string
 }
 
-func (c Cluster) secretName() string { return c.Configuration + "-tls" }
+// SecretName names the Secret that holds the pair for a MutatingWebhookConfiguration.
+func SecretName(configuration string) string { return configuration + "-tls" }
+
+func (c Cluster) secretName() string { return SecretName(c.Configuration) }
 
 // secretSource serves what the Secret holds, so that all replicas serve one pair.
 type secretSource struct {
@@ -80,7 +80,7 @@ func (s *secretSource) Run(ctx context.Context) error {
 		if err := s.adopt(secret); err != nil {
 			unusable.Do(func() { s.log.Warn("the Secret holds no usable certificate", "error", err) })
 		}
-		call, cancel := context.WithTimeout(ctx, callTimeout)
+		call, cancel := context.WithTimeout(ctx, kube.CallTimeout)
 		defer cancel()
 		// Losing a race to another replica is no failure: its write will arrive.
 		if err := s.maintain(call, secret); err != nil && !apierrors.IsAlreadyExists(err) && !apierrors.IsConflict(err) && ctx.Err() == nil {

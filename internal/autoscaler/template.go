@@ -17,6 +17,9 @@ const (
 	LabelCapacityType = "eks.amazonaws.com/capacityType"
 )
 
+// LabelAccelerator makes the autoscaler count a node as unready until it offers a GPU of a kind that it knows.
+const LabelAccelerator = "k8s.amazonaws.com/accelerator"
+
 // NvidiaGPU is the resource as which the autoscaler counts GPUs of every maker.
 const NvidiaGPU corev1.ResourceName = "nvidia.com/gpu"
 

@@ -1,6 +1,7 @@
 package cloud
 
 import (
+	"regexp"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -37,4 +38,12 @@ func (g *Group) Device() corev1.ResourceName {
 		}
 	}
 	return ""
+}
+
+var notInLabel = regexp.MustCompile(`[^a-z0-9]+`)
+
+// AcceleratorName is a value for [autoscaler.LabelAccelerator], such as nvidia-a10g. The autoscaler asks only that there be one.
+func (t *InstanceType) AcceleratorName(device corev1.ResourceName) string {
+	vendor, _, _ := strings.Cut(string(device), ".")
+	return strings.Trim(notInLabel.ReplaceAllString(strings.ToLower(vendor+"-"+t.GPUModel), "-"), "-")
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/nodewake/nodewake/internal/autoscaler"
 	"github.com/nodewake/nodewake/internal/fit"
+	"github.com/nodewake/nodewake/internal/text"
 )
 
 // Group is all that AWS says about one managed node group or self-managed Auto Scaling group.
@@ -82,6 +83,18 @@ func (g *Group) Closed() string {
 	default:
 		return ""
 	}
+}
+
+// HealthIssues lists what EKS finds wrong with the group, each on one line and with no full stop.
+func (g *Group) HealthIssues() []string {
+	if g.Nodegroup == nil || g.Nodegroup.Health == nil {
+		return nil
+	}
+	var issues []string
+	for _, issue := range g.Nodegroup.Health.Issues {
+		issues = append(issues, string(issue.Code)+": "+text.Clause(aws.ToString(issue.Message)))
+	}
+	return issues
 }
 
 // MissingDiscoveryTags lists the tags that the group lacks for the autoscaler to find it.

@@ -126,16 +126,22 @@ func (r *Reader) selfManagedGroups(ctx context.Context) ([]*Group, error) {
 	return groups, err
 }
 
-// Gone reports whether an Auto Scaling group is known to be deleted, or being deleted.
-func (r *Reader) Gone(ctx context.Context, asg string) bool {
-	found, err := r.describeASGs(ctx, &autoscaling.DescribeAutoScalingGroupsInput{AutoScalingGroupNames: []string{asg}})
-	return err == nil && (found[asg] == nil || aws.ToString(found[asg].Status) != "")
+// ASG reads one Auto Scaling group, and returns nil if there is none.
+func (c *Clients) ASG(ctx context.Context, name string) (*asgtypes.AutoScalingGroup, error) {
+	found, err := c.describeASGs(ctx, &autoscaling.DescribeAutoScalingGroupsInput{AutoScalingGroupNames: []string{name}})
+	return found[name], err
 }
 
-func (r *Reader) describeASGs(ctx context.Context, input *autoscaling.DescribeAutoScalingGroupsInput) (map[string]*asgtypes.AutoScalingGroup, error) {
+// Gone reports whether an Auto Scaling group is known to be deleted, or being deleted.
+func (c *Clients) Gone(ctx context.Context, name string) bool {
+	asg, err := c.ASG(ctx, name)
+	return err == nil && (asg == nil || aws.ToString(asg.Status) != "")
+}
+
+func (c *Clients) describeASGs(ctx context.Context, input *autoscaling.DescribeAutoScalingGroupsInput) (map[string]*asgtypes.AutoScalingGroup, error) {
 	input.MaxRecords = aws.Int32(pageSize)
 	asgs := map[string]*asgtypes.AutoScalingGroup{}
-	for pages := autoscaling.NewDescribeAutoScalingGroupsPaginator(r.AutoScaling, input); pages.HasMorePages(); {
+	for pages := autoscaling.NewDescribeAutoScalingGroupsPaginator(c.AutoScaling, input); pages.HasMorePages(); {
 		page, err := pages.NextPage(ctx)
 		if err != nil {
 			return nil, Named(err)

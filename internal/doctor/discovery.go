@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/duration"
 
 	"github.com/nodewake/nodewake/internal/cloud"
+	"github.com/nodewake/nodewake/internal/text"
 )
 
 func notDiscoverable(c *check) {
@@ -53,12 +54,7 @@ func unhealthy(c *check, g *group) {
 	if ng == nil {
 		return
 	}
-	var issues []string
-	if ng.Health != nil {
-		for _, issue := range ng.Health.Issues {
-			issues = append(issues, fmt.Sprintf("%s: %s", issue.Code, oneLine(issue.Message)))
-		}
-	}
+	issues := g.HealthIssues()
 	if lostASG(g) {
 		issues = append(issues, g.Err.Error())
 	}
@@ -71,10 +67,6 @@ func unhealthy(c *check, g *group) {
 	c.reportOn(g, severity, strings.Join(append([]string{"EKS reports the group as " + string(ng.Status)}, issues...), "; ")+".",
 		advise("Repair what EKS names, or replace the group. This shows the resources concerned").
 			run(c.aws("eks", "describe-nodegroup", "--cluster-name", c.Cluster, "--nodegroup-name", g.Name, "--query", "nodegroup.health")...))
-}
-
-func oneLine(message *string) string {
-	return strings.TrimSuffix(strings.Join(strings.Fields(aws.ToString(message)), " "), ".")
 }
 
 func undiscovered(c *check, g *group) {
@@ -134,7 +126,7 @@ func failedLaunch(c *check, g *group) {
 			} else if age < 24*time.Hour {
 				severity = Warning
 			}
-			c.reportOn(g, severity, fmt.Sprintf("The group's last launch failed, %s ago: %s.", duration.HumanDuration(age), oneLine(activity.StatusMessage)),
+			c.reportOn(g, severity, fmt.Sprintf("The group's last launch failed, %s ago: %s.", duration.HumanDuration(age), text.Clause(aws.ToString(activity.StatusMessage))),
 				advise("Raise the quota or repair the launch template. Where EC2 is out of capacity, add a group of another type or zone. This shows the attempts").
 					run(c.onASG(g, "describe-scaling-activities", "--max-items", "5")...))
 			return

@@ -90,7 +90,7 @@ func healthy(t testing.TB) *world {
 	for _, name := range []string{"m5.4xlarge", "m5.large", "m5.2xlarge", "m5.xlarge"} {
 		w.Sizes.Value = append(w.Sizes.Value, instanceType(name))
 	}
-	w.gpu = w.addGroup("gpu-a", "g5.xlarge", map[string]string{"usage": "gpu", acceleratorLabel: "a10g"}, "dedicated=gpu")
+	w.gpu = w.addGroup("gpu-a", "g5.xlarge", map[string]string{"usage": "gpu", autoscaler.LabelAccelerator: "a10g"}, "dedicated=gpu")
 	w.system = w.addGroup("system-a", "m5.large", map[string]string{"usage": "system"}, "CriticalAddonsOnly=true")
 	w.system.ASG.MinSize = new(int32(2))
 	for range 2 {

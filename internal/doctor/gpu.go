@@ -15,9 +15,6 @@ import (
 	"github.com/nodewake/nodewake/internal/provision/ladder"
 )
 
-// acceleratorLabel makes the autoscaler count a node as unready until it offers a GPU of a kind that it knows.
-const acceleratorLabel = ladder.AcceleratorLabel
-
 func gpuGroups(c *check) {
 	wanted := c.wantedSlices()
 	for _, g := range c.modelledGroups() {
@@ -55,9 +52,9 @@ func judgeAcceleratorLabel(c *check, g *group) {
 		return
 	}
 	// A tag alone does nothing, but it is the only sign of what user data sets.
-	_, labelled := g.proven.Labels[acceleratorLabel]
+	_, labelled := g.proven.Labels[autoscaler.LabelAccelerator]
 	if g.guessed() {
-		_, labelled = g.node.Labels[acceleratorLabel]
+		_, labelled = g.node.Labels[autoscaler.LabelAccelerator]
 	}
 	// The provisioner leaves the label off where a pool's nodes may never offer a whole GPU.
 	_, provisioned := ladder.Owner(g.Group)
@@ -67,15 +64,15 @@ func judgeAcceleratorLabel(c *check, g *group) {
 		if sure {
 			severity = Error
 		}
-		c.reportOn(g, severity, fmt.Sprintf("The label %s makes the autoscaler wait for a whole GPU, but %s. It counts such nodes as unready for ever.", acceleratorLabel, harm),
-			c.updateGroup(advise("Take the label off the group's nodes"), g, "--labels", "removeLabels="+acceleratorLabel))
+		c.reportOn(g, severity, fmt.Sprintf("The label %s makes the autoscaler wait for a whole GPU, but %s. It counts such nodes as unready for ever.", autoscaler.LabelAccelerator, harm),
+			c.updateGroup(advise("Take the label off the group's nodes"), g, "--labels", "removeLabels="+autoscaler.LabelAccelerator))
 	case !labelled && harm == "" && sure && !provisioned:
 		severity := Warning
 		if g.guessed() {
 			severity = Info
 		}
-		label := acceleratorLabel + "=" + acceleratorName(g)
-		c.reportOn(g, severity, fmt.Sprintf("The group lacks the label %s, so the autoscaler may start a second node while the first loads its drivers.", acceleratorLabel),
+		label := autoscaler.LabelAccelerator + "=" + g.Type().AcceleratorName(g.Device())
+		c.reportOn(g, severity, fmt.Sprintf("The group lacks the label %s, so the autoscaler may start a second node while the first loads its drivers.", autoscaler.LabelAccelerator),
 			c.updateGroup(advise("Label its nodes %s", label), g, "--labels", "addOrUpdateLabels={"+label+"}"))
 	}
 }
@@ -116,12 +113,6 @@ func (f *facts) autoscalerMinor(g *group) uint {
 		minors = append(minors, minorOf(aws.ToString(g.Nodegroup.Version)))
 	}
 	return cmp.Or(minors...)
-}
-
-// acceleratorName is a value for the label. The autoscaler asks only that there be one.
-func acceleratorName(g *group) string {
-	vendor, _, _ := strings.Cut(string(g.Device()), ".")
-	return strings.Join(strings.Fields(strings.ToLower(vendor+" "+g.Type().GPUModel)), "-")
 }
 
 // isSlice reports whether a resource is a part of an NVIDIA GPU.

@@ -9,6 +9,7 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/nodewake/nodewake/internal/autoscaler"
 	"github.com/nodewake/nodewake/internal/provision/ladder"
 	"github.com/nodewake/nodewake/test/rig"
 )
@@ -31,20 +32,20 @@ func TestGPUGroup(t *testing.T) {
 		{"no taint", func(w *world) { w.gpu.Nodegroup.Taints = nil }, "warning gpu-a", "key=nvidia.com/gpu,value=true,effect=NO_SCHEDULE"},
 		{"only a soft taint", func(w *world) { w.gpu.Nodegroup.Taints[0].Effect = ekstypes.TaintEffectPreferNoSchedule }, "warning gpu-a", "no taint"},
 
-		{"no label", func(w *world) { delete(w.gpu.Nodegroup.Labels, acceleratorLabel) }, "warning gpu-a", "{k8s.amazonaws.com/accelerator=nvidia-a10g}"},
+		{"no label", func(w *world) { delete(w.gpu.Nodegroup.Labels, autoscaler.LabelAccelerator) }, "warning gpu-a", "{k8s.amazonaws.com/accelerator=nvidia-a10g}"},
 		{"no label where MIG is set up", func(w *world) {
 			w.gpu.Nodegroup.Labels = map[string]string{"usage": "gpu", "nvidia.com/mig.config": "all-1g.10gb"}
 		}, "", ""},
 		{"no label by the provisioner's choice", func(w *world) {
-			delete(w.gpu.Nodegroup.Labels, acceleratorLabel)
+			delete(w.gpu.Nodegroup.Labels, autoscaler.LabelAccelerator)
 			w.gpu.Name, w.gpu.Nodegroup.Tags = ladder.NamePrefix+"gpu", ladder.Tags("prod", "gpu")
 		}, "", ""},
 		{"the label on Neuron", becomes("inf2.xlarge", "neuron-device-plugin"), "error gpu-a", "removeLabels="},
 		{"no label on Neuron", func(w *world) {
 			becomes("inf2.xlarge", "neuron-device-plugin")(w)
-			delete(w.gpu.Nodegroup.Labels, acceleratorLabel)
+			delete(w.gpu.Nodegroup.Labels, autoscaler.LabelAccelerator)
 		}, "", ""},
-		{"the label without a GPU", func(w *world) { w.system.Nodegroup.Labels[acceleratorLabel] = "x" }, "error system-a", "m5.large has none"},
+		{"the label without a GPU", func(w *world) { w.system.Nodegroup.Labels[autoscaler.LabelAccelerator] = "x" }, "error system-a", "m5.large has none"},
 		{"the label on MIG alone", func(w *world) { w.join(w.gpu, rig.Resources{mig: "7"}) }, "error gpu-a", "only MIG"},
 		{"the label on DRA alone", func(w *world) {
 			noPlugin(w)

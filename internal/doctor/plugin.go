@@ -77,8 +77,7 @@ func judgePlugin(c *check, g *group, device corev1.ResourceName) {
 	if pluginInAMI(g) || c.hasDRADriver(device) {
 		return
 	}
-	var closest fit.Misfits
-	var plugin *appsv1.DaemonSet
+	var closest fit.Closest[*appsv1.DaemonSet]
 	for _, i := range c.plugins(device) {
 		candidate := c.DaemonSets.Value[i]
 		node := c.withDiscoveredLabels(g, &candidate.Spec.Template.Spec)
@@ -86,16 +85,15 @@ func judgePlugin(c *check, g *group, device corev1.ResourceName) {
 		if len(misfits) == 0 {
 			return
 		}
-		if closest == nil || misfits.CloserThan(closest) {
-			closest, plugin = misfits, candidate
-		}
+		closest.Consider(candidate, misfits)
 	}
+	plugin, misfits := closest.Candidate, closest.Misfits
 
 	const effect = " Its nodes start, but offer pods no device."
-	untolerated := slices.ContainsFunc(closest, func(m fit.Misfit) bool { return m.Cause == fit.Taint })
+	untolerated := slices.ContainsFunc(misfits, func(m fit.Misfit) bool { return m.Cause == fit.Taint })
 	severity := Warning
 	switch shown := showsDevice(g, device); {
-	case shown && (!untolerated || closest[0].Cause != fit.Taint):
+	case shown && (!untolerated || misfits[0].Cause != fit.Taint):
 		// A plugin that goes by another name is at work.
 		return
 	case untolerated && !shown, g.witnessed() && !shown:
@@ -103,7 +101,7 @@ func judgePlugin(c *check, g *group, device corev1.ResourceName) {
 	}
 	switch {
 	case plugin != nil:
-		c.reportOn(g, severity, fmt.Sprintf("The device plugin %s cannot run on the group: it %s.%s", nameOf(plugin), closest, effect), c.admitPlugin(g, plugin))
+		c.reportOn(g, severity, fmt.Sprintf("The device plugin %s cannot run on the group: it %s.%s", nameOf(plugin), misfits, effect), c.admitPlugin(g, plugin))
 	case !g.witnessed() && c.hasDeployment("gpu-operator"):
 		// The operator creates its plugin when it sees the first GPU node.
 	default:

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/utils/ptr"
 
+	"github.com/nodewake/nodewake/certs"
 	"github.com/nodewake/nodewake/internal/inventory"
 	"github.com/nodewake/nodewake/internal/kube"
 	"github.com/nodewake/nodewake/internal/routing"
@@ -38,9 +39,7 @@ type Webhook struct {
 
 // selfRegistered reports whether the webhook wrote the registration's entries, and its namespace is known.
 func (w *Webhook) selfRegistered() bool {
-	return w.Namespace != "" && slices.ContainsFunc(w.Registration.Value.Webhooks, func(e admissionv1.MutatingWebhook) bool {
-		return e.Name == "probe.nodewake.io"
-	})
+	return w.Namespace != "" && registration.IsSelfWritten(w.Registration.Value)
 }
 
 func (src Sources) gatherWebhook(ctx context.Context, namespaces []*corev1.Namespace) Webhook {
@@ -52,34 +51,16 @@ func (src Sources) gatherWebhook(ctx context.Context, namespaces []*corev1.Names
 	if found == nil || len(found.Webhooks) == 0 {
 		return w
 	}
-	w.Namespace = cmp.Or(w.Namespace, ownNamespace(found))
+	w.Namespace = cmp.Or(w.Namespace, registration.OwnNamespace(found))
 
 	var probeIn string
 	probeIn, w.ProbeSent = probeNamespace(found, namespaces, w.Namespace, client.Namespace)
 	w.Probe = registration.Probe(ctx, client, probeIn)
 	if w.selfRegistered() {
-		w.Secret = ifAny(kube.Secrets.Get(ctx, client, w.Namespace, found.Name+"-tls"))
+		w.Secret = ifAny(kube.Secrets.Get(ctx, client, w.Namespace, certs.SecretName(found.Name)))
 		w.Inventory = ifAny(kube.ConfigMaps.Get(ctx, client, w.Namespace, inventory.Name))
 	}
 	return w
-}
-
-// ownNamespace is that of the webhook's Service or, for one at a URL, the one that its own entries exempt.
-func ownNamespace(configuration *admissionv1.MutatingWebhookConfiguration) string {
-	for _, entry := range configuration.Webhooks {
-		if service := entry.ClientConfig.Service; service != nil {
-			return service.Namespace
-		}
-		if entry.Name != "pod-label.nodewake.io" || entry.NamespaceSelector == nil {
-			continue
-		}
-		for _, r := range entry.NamespaceSelector.MatchExpressions {
-			if r.Key == corev1.LabelMetadataName && r.Operator == metav1.LabelSelectorOpNotIn {
-				return r.Values[0]
-			}
-		}
-	}
-	return ""
 }
 
 func ifAny[T any](object *T, err error) Read[*T] {

@@ -136,7 +136,7 @@ func (d *drainer) drain(node *corev1.Node) {
 
 // holds says what kind of pod this is, if it is one that keeps its node.
 func (d *drainer) holds(pod *corev1.Pod) (string, fix) {
-	if _, mirror := pod.Annotations[corev1.MirrorPodAnnotationKey]; mirror || routing.IsDaemon(pod) {
+	if routing.IsMirror(pod) || routing.IsDaemon(pod) {
 		return "", fix{}
 	}
 	if pod.Annotations[safeToEvict] != "true" {

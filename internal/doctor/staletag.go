@@ -115,7 +115,7 @@ func misspelling(tag string) string {
 func addedAtRuntime(key string) bool {
 	domain, _, prefixed := strings.Cut(key, "/")
 	return prefixed && slices.ContainsFunc([]string{"kubernetes.io", "k8s.io", "k8s.aws", "amazonaws.com", "aws.com", "nvidia.com", "amd.com", "habana.ai"},
-		func(suffix string) bool { return strings.HasSuffix(domain, suffix) }) && key != acceleratorLabel
+		func(suffix string) bool { return strings.HasSuffix(domain, suffix) }) && key != autoscaler.LabelAccelerator
 }
 
 func (g *group) witnessed() bool { return len(g.plan.Model.Witnesses) > 0 }

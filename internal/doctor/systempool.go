@@ -123,7 +123,7 @@ func (f *facts) systemPods(pool *config.Pool, nodes []fit.Node, live []*corev1.N
 		for _, pod := range f.podsOn[node.Name] {
 			belongs := pod.Namespace == metav1.NamespaceSystem || pod.Labels[routing.AppLabel] == routing.OwnApp ||
 				routing.Selects(pool.NodeSelector, pod.Spec.NodeSelector)
-			if _, mirror := pod.Annotations[corev1.MirrorPodAnnotationKey]; belongs && !mirror && !routing.IsDaemon(pod) {
+			if belongs && !routing.IsMirror(pod) && !routing.IsDaemon(pod) {
 				pods[pod] = true
 			}
 		}

@@ -138,9 +138,20 @@ func (ms Misfits) String() string {
 	return strings.Join(reasons, "; ")
 }
 
-// CloserThan reports whether the pod comes nearer to fitting with these misfits than with the others.
-// Neither list may be empty.
-func (ms Misfits) CloserThan(others Misfits) bool {
+// Closest keeps the candidate that comes nearest to fitting. Its Misfits are nil while there is none.
+type Closest[T any] struct {
+	Candidate T
+	Misfits   Misfits
+}
+
+// Consider takes a candidate, unless it fits. Of two that are as near, the first stays.
+func (c *Closest[T]) Consider(candidate T, misfits Misfits) {
+	if len(misfits) > 0 && (c.Misfits == nil || misfits.closerThan(c.Misfits)) {
+		c.Candidate, c.Misfits = candidate, misfits
+	}
+}
+
+func (ms Misfits) closerThan(others Misfits) bool {
 	mine, theirs := ms[0], others[0]
 	switch {
 	case mine.Cause != theirs.Cause:

@@ -5,7 +5,6 @@ import (
 	"errors"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
 	"github.com/aws/aws-sdk-go-v2/service/eks"
 	ekstypes "github.com/aws/aws-sdk-go-v2/service/eks/types"
 
@@ -46,14 +45,11 @@ func createInput(ng *ekstypes.Nodegroup) *eks.CreateNodegroupInput {
 
 // reread returns the group with its Auto Scaling group as it is at this moment.
 func (g *group) reread(ctx context.Context, clients *cloud.Clients) (*group, error) {
-	out, err := clients.AutoScaling.DescribeAutoScalingGroups(ctx, &autoscaling.DescribeAutoScalingGroupsInput{AutoScalingGroupNames: []string{g.ASGName()}})
-	if err != nil {
-		return nil, err
+	asg, err := clients.ASG(ctx, g.ASGName())
+	if err == nil && asg == nil {
+		err = errOvertaken
 	}
-	if len(out.AutoScalingGroups) == 0 {
-		return nil, errOvertaken
-	}
-	return &group{Group: &cloud.Group{ASG: &out.AutoScalingGroups[0]}}, nil
+	return &group{Group: &cloud.Group{ASG: asg}}, err
 }
 
 func (a *Action) delete(ctx context.Context, clients *cloud.Clients) error {

@@ -78,13 +78,7 @@ func (g *group) busy() bool {
 }
 
 func (g *group) issues() string {
-	var issues []string
-	if health := g.Nodegroup.Health; health != nil {
-		for _, issue := range health.Issues {
-			issues = append(issues, fmt.Sprintf("%s: %s", issue.Code, aws.ToString(issue.Message)))
-		}
-	}
-	return cmp.Or(strings.Join(issues, "; "), "EKS gives no cause")
+	return cmp.Or(strings.Join(g.HealthIssues(), "; "), "EKS gives no cause")
 }
 
 // outdated names a setting that differs from the spec's, and that only a new group can have without draining nodes.

@@ -123,21 +123,18 @@ func (s *server) fitsElsewhere(pod *waitingPod) bool {
 
 // closest says what keeps the pod off the node that comes nearest to running it.
 func (s *server) closest(pod *fit.Pod) string {
-	var closest fit.Misfits
+	var closest fit.Closest[*slot]
 	for _, r := range slices.Backward(s.rungs) {
 		for _, slot := range r.slots {
-			if slot.node == nil {
-				continue
-			}
-			if misfits := pod.Misfits(slot.node); len(misfits) > 0 && (closest == nil || misfits.CloserThan(closest)) {
-				closest = misfits
+			if slot.node != nil {
+				closest.Consider(slot, pod.Misfits(slot.node))
 			}
 		}
 	}
-	if closest == nil {
+	if closest.Misfits == nil {
 		return "other groups have taken the pool's names"
 	}
-	return "it " + closest.String()
+	return "it " + closest.Misfits.String()
 }
 
 func (s *server) turnAway(pod *waitingPod, why func() string) {

@@ -29,6 +29,12 @@ func IsDaemon(pod *corev1.Pod) bool {
 	return false
 }
 
+// IsMirror reports whether the pod stands for one that a kubelet runs from a file.
+func IsMirror(pod *corev1.Pod) bool {
+	_, mirror := pod.Annotations[corev1.MirrorPodAnnotationKey]
+	return mirror
+}
+
 // OnFargate reports whether Fargate has claimed the pod.
 func OnFargate(pod *corev1.Pod) bool {
 	_, labelled := pod.Labels[FargateLabel]
@@ -37,9 +43,8 @@ func OnFargate(pod *corev1.Pod) bool {
 
 // exemption says why no pool may touch the pod.
 func exemption(pod *corev1.Pod, ownNamespace string) string {
-	_, mirror := pod.Annotations[corev1.MirrorPodAnnotationKey]
 	switch {
-	case mirror:
+	case IsMirror(pod):
 		return "it is a mirror pod"
 	case IsDaemon(pod):
 		return "it belongs to a DaemonSet"

@@ -62,21 +62,16 @@ func verify(pod *fit.Pod, needsReadyNode bool, inv *inventory.Inventory, selecto
 		return NoReadyNode, fmt.Sprintf("it is a system pod, and %s, which could run it, has no ready node", asleep.Name)
 	}
 
-	var closest fit.Misfits
-	var name string
+	var closest fit.Closest[string]
 	for i := range inv.Entries {
-		entry := &inv.Entries[i]
-		if entry.Closed != "" || !Selects(selector, entry.Node.Labels) {
-			continue
-		}
-		if misfits := pod.Misfits(&entry.Node); closest == nil || misfits.CloserThan(closest) {
-			closest, name = misfits, entry.Name
+		if entry := &inv.Entries[i]; entry.Closed == "" && Selects(selector, entry.Node.Labels) {
+			closest.Consider(entry.Name, pod.Misfits(&entry.Node))
 		}
 	}
-	if closest == nil {
+	if closest.Misfits == nil {
 		return NoFit, "no node group or node has the labels " + labels.Set(selector).String()
 	}
-	return NoFit, fmt.Sprintf("no group of the pool can run it; on %s it %s", name, closest[:min(len(closest), 3)])
+	return NoFit, fmt.Sprintf("no group of the pool can run it; on %s it %s", closest.Candidate, closest.Misfits[:min(len(closest.Misfits), 3)])
 }
 
 // Selects reports whether a node with these labels belongs to the pool with this selector.

@@ -25,8 +25,7 @@ import (
 )
 
 const (
-	workers     = 4
-	callTimeout = 30 * time.Second
+	workers = 4
 	// sweepInterval bounds how long a pod waits whose namespace or device claim was seen late.
 	sweepInterval = 30 * time.Second
 )
@@ -143,7 +142,7 @@ func (c *Controller) catchUp(ctx context.Context, name cache.ObjectName) error {
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	ctx, cancel := context.WithTimeout(ctx, kube.CallTimeout)
 	defer cancel()
 	_, err = c.options.Client.CoreV1().Pods(pod.Namespace).
 		Patch(ctx, pod.Name, types.MergePatchType, body, metav1.PatchOptions{FieldManager: "nodewake"})

@@ -18,6 +18,9 @@ const (
 	openSuffix   = ".nodewake.io"
 	closedSuffix = ".fail.nodewake.io"
 
+	// The entries by which a configuration is recognised.
+	probeTarget, podLabelTarget = "probe", "pod-label"
+
 	timeoutSeconds = 5
 )
 
@@ -43,7 +46,7 @@ type condition struct {
 // wider ones, which cost reviews and change no outcome.
 func newIntent(cfg *config.Config, options *Options) intent {
 	byLabel := slices.Concat(entries{options.probeEntry()}, options.routingEntries(admissionv1.Ignore,
-		target{name: "pod-label", pods: []requirement{labelled, notOptedOut}},
+		target{name: podLabelTarget, pods: []requirement{labelled, notOptedOut}},
 		target{name: "namespace-label", pods: []requirement{unlabelled}, namespaces: []requirement{labelled, notOptedOut}},
 	))
 	closed := options.routingEntries(admissionv1.Fail, closedTargets(cfg)...)
@@ -148,7 +151,7 @@ func closedTargets(cfg *config.Config) []target {
 	unrouted := condition{"not-routed-yet", not(annotated(routing.RoutedAnnotation))}
 	noLabel := condition{"no-pool-label", celf(`%s[?%s].orValue("") == ""`, podLabels, routing.PoolLabel)}
 	return []target{
-		{name: "pod-label", pods: []requirement{chosen}, namespaces: []requirement{notSystem}, conditions: []condition{unrouted}},
+		{name: podLabelTarget, pods: []requirement{chosen}, namespaces: []requirement{notSystem}, conditions: []condition{unrouted}},
 		{name: "namespace-label", namespaces: []requirement{notSystem, chosen}, conditions: []condition{unrouted, noLabel}},
 		{
 			name: "match", namespaces: append(elsewhere, notSystem, unlabelled),
@@ -175,7 +178,7 @@ func (o *Options) routingEntries(policy admissionv1.FailurePolicyType, targets .
 }
 
 func (o *Options) probeEntry() admissionv1.MutatingWebhook {
-	return o.entry(admissionv1.Ignore, target{name: "probe", pods: []requirement{exists(webhook.ProbeLabel), in(routing.AppLabel, routing.OwnApp)}})
+	return o.entry(admissionv1.Ignore, target{name: probeTarget, pods: []requirement{exists(webhook.ProbeLabel), in(routing.AppLabel, routing.OwnApp)}})
 }
 
 // entry sets every field that the API server would default, so that it reads back as written.

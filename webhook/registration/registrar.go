@@ -27,11 +27,8 @@ import (
 	"github.com/nodewake/nodewake/internal/kube"
 )
 
-const (
-	// passInterval can be short because a pass with nothing to do only reads memory.
-	passInterval = 250 * time.Millisecond
-	passTimeout  = 30 * time.Second
-)
+// passInterval can be short because a pass with nothing to do only reads memory.
+const passInterval = 250 * time.Millisecond
 
 // Options says what to register, and where.
 type Options struct {
@@ -99,7 +96,7 @@ func (r *Registrar) Run(ctx context.Context) error {
 		return nil
 	}
 	wait.UntilWithContext(ctx, func(ctx context.Context) {
-		call, cancel := context.WithTimeout(ctx, passTimeout)
+		call, cancel := context.WithTimeout(ctx, kube.CallTimeout)
 		defer cancel()
 		// A conflict means that another replica came first, and its write will arrive.
 		if err := r.pass(call); err != nil && !apierrors.IsConflict(err) && ctx.Err() == nil {

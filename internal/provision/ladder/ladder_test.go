@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	"pgregory.net/rapid"
 
+	"github.com/nodewake/nodewake/internal/autoscaler"
 	"github.com/nodewake/nodewake/internal/cloud"
 	"github.com/nodewake/nodewake/internal/config"
 	"github.com/nodewake/nodewake/internal/fit"
@@ -94,10 +95,10 @@ func TestOnlyWholeNvidiaGPUsGetTheAcceleratorLabel(t *testing.T) {
 		`nodeSelector: {nvidia.com/mig.config: all-1g.5gb}`:                "",
 		`nodeSelector: {k8s.amazonaws.com/accelerator: mine}`:              "mine",
 	} {
-		assert.Equal(t, want, Labels(poolWith(t, fields), nvidia)[AcceleratorLabel], fields)
+		assert.Equal(t, want, Labels(poolWith(t, fields), nvidia)[autoscaler.LabelAccelerator], fields)
 	}
 	for _, other := range []*cloud.InstanceType{plain, neuron} {
-		assert.NotContains(t, Labels(poolWith(t, "nodeSelector: {a: b}"), other), AcceleratorLabel)
+		assert.NotContains(t, Labels(poolWith(t, "nodeSelector: {a: b}"), other), autoscaler.LabelAccelerator)
 	}
 }
 

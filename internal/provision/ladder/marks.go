@@ -4,7 +4,6 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -27,9 +26,6 @@ const (
 	formatVersion = "v1"
 	maxNameLength = 63
 )
-
-// AcceleratorLabel makes the autoscaler wait for a new node's GPUs before it adds another node.
-const AcceleratorLabel = "k8s.amazonaws.com/accelerator"
 
 // Tags returns the tags that mark a group as the provisioner's.
 func Tags(cluster, pool string) map[string]string {
@@ -75,13 +71,11 @@ func Name(pool, instanceType, zone string) string {
 	return NamePrefix + kept[:min(len(kept), room)] + hash
 }
 
-var notInLabel = regexp.MustCompile(`[^a-z0-9]+`)
-
 // Labels returns the labels of a pool's groups of one instance type.
 func Labels(pool *config.Pool, t *cloud.InstanceType) map[string]string {
 	labels := map[string]string{config.BalanceLabel: Name(pool.Name, t.Name, "")}
 	if t.Accelerators[autoscaler.NvidiaGPU] > 0 && t.WholeGPUs > 0 && offersWholeGPUs(pool) {
-		labels[AcceleratorLabel] = strings.Trim(notInLabel.ReplaceAllString("nvidia-"+strings.ToLower(t.GPUModel), "-"), "-")
+		labels[autoscaler.LabelAccelerator] = t.AcceleratorName(autoscaler.NvidiaGPU)
 	}
 	maps.Copy(labels, pool.GroupLabels())
 	return labels
