@@ -3,7 +3,6 @@ package doctor
 import (
 	"cmp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -111,38 +110,15 @@ func (s *Snapshot) clusterMinor() uint {
 	return minorOf(cmp.Or(fromEKS, s.ServerVersion.Value))
 }
 
-// flags holds each value that a command line gives a flag. A flag with no value has "true".
-type flags map[string][]string
-
-// parseFlags also reads a command line that is given to a shell as one word.
-func parseFlags(command []string) flags {
-	parsed, words := flags{}, strings.Fields(strings.NewReplacer(`"`, "", `'`, "", "\\\n", " ").Replace(strings.Join(command, " ")))
-	for i, word := range words {
-		if !strings.HasPrefix(word, "--") {
-			continue
-		}
-		name, value, joined := strings.Cut(word[2:], "=")
-		if !joined {
-			if value = "true"; i+1 < len(words) && !strings.HasPrefix(words[i+1], "-") {
-				value = words[i+1]
-			}
-		}
-		parsed[name] = append(parsed[name], value)
+// autoscalerMinor is the autoscaler's minor version, taken to be the cluster's where that is unknown. It may be 0.
+func (f *facts) autoscalerMinor(g *group) uint {
+	var minors []uint
+	for i := range f.autoscalers {
+		minors = append(minors, f.autoscalers[i].minor)
 	}
-	return parsed
-}
-
-// last returns the value that counts, or nothing.
-func (f flags) last(name string) string {
-	if values := f[name]; len(values) > 0 {
-		return values[len(values)-1]
+	minors = append(minors, f.clusterMinor())
+	if g != nil && g.Nodegroup != nil {
+		minors = append(minors, minorOf(aws.ToString(g.Nodegroup.Version)))
 	}
-	return ""
-}
-
-func (f flags) enabled(name string, byDefault bool) bool {
-	if on, err := strconv.ParseBool(f.last(name)); err == nil {
-		return on
-	}
-	return byDefault
+	return cmp.Or(minors...)
 }

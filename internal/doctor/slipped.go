@@ -1,0 +1,63 @@
+package doctor
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/nodewake/nodewake/internal/config"
+	"github.com/nodewake/nodewake/internal/kube"
+	"github.com/nodewake/nodewake/internal/routing"
+	"github.com/nodewake/nodewake/internal/text"
+)
+
+// slippedPods finds the pods that routing would change, that had no review, and that are not on their pool's nodes.
+func slippedPods(c *check, found *admissionv1.MutatingWebhookConfiguration) {
+	if c.Config.Mode == config.Audit || !c.has(c.Pods.Err, c.Namespaces.Err, c.Nodes.Err) {
+		return
+	}
+	c.has(c.DeviceClaims.Err, c.DeviceClaimTemplates.Err)
+	scopes, nodes := scopesOf(found), kube.Index(c.Nodes.Value)
+	for pool, pods := range c.routed {
+		var since, before []routedPod
+		for _, pod := range pods {
+			node := nodes("", pod.Spec.NodeName)
+			switch {
+			case !pod.lacksPlacement && !pod.lacksTolerations, metav1.HasAnnotation(pod.ObjectMeta, routing.RoutedAnnotation):
+			case node != nil && routing.Selects(pool.NodeSelector, node.Labels):
+			case !slices.ContainsFunc(scopes, func(s scope) bool { return s.covers(c.cluster.NamespaceLabels(pod.Namespace), pod.Labels) }):
+			case pod.CreationTimestamp.Before(&found.CreationTimestamp), metav1.HasAnnotation(pod.ObjectMeta, routing.WouldRouteAnnotation):
+				before = append(before, pod)
+			default:
+				since = append(since, pod)
+			}
+		}
+		severity := Warning
+		if pool.Placement == config.Preferred && !slices.ContainsFunc(since, routedPod.stuck) {
+			severity = Info
+		}
+		reportUnrouted(c, severity, pool, since, "slipped through unrouted, while the webhook was away or before the pool was added")
+		reportUnrouted(c, Info, pool, before, "started before routing did")
+	}
+}
+
+func (p routedPod) stuck() bool { return p.lacksTolerations && kube.AwaitsNode(p.Pod) }
+
+func reportUnrouted(c *check, severity Severity, pool *config.Pool, pods []routedPod, how string) {
+	if len(pods) == 0 {
+		return
+	}
+	names := make([]string, len(pods))
+	remedy := advise("Only a new pod can be routed, so create each one again")
+	for i, pod := range slices.Backward(pods) {
+		names[i] = nameOf(pod)
+		// Deleting a pod that nothing brings back would lose it, and deleting a Job's would lose its work.
+		if owner := cmp.Or(metav1.GetControllerOfNoCopy(pod), &metav1.OwnerReference{}); owner.Kind == "ReplicaSet" {
+			remedy = advise("Only a new pod can be routed, so restart them when it suits").run(c.kubectl(pod.Namespace, "delete", "pod", pod.Name)...)
+		}
+	}
+	c.report(severity, pool.Name, fmt.Sprintf("%s of the pool %s: %s.", text.Count(len(pods), "pod"), how, some(names)), remedy)
+}
