@@ -19,6 +19,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 
 	"github.com/nodewake/nodewake/internal/config"
+	"github.com/nodewake/nodewake/internal/fit"
+	"github.com/nodewake/nodewake/internal/inventory"
 	"github.com/nodewake/nodewake/internal/routing"
 	"github.com/nodewake/nodewake/test/sample"
 )
@@ -172,6 +174,7 @@ func TestWhatIsNoReviewIsRefused(t *testing.T) {
 		"a pod":           {gpuPod, 400},
 		"no request":      {`{"kind":"AdmissionReview","apiVersion":"admission.k8s.io/v1"}`, 400},
 		"another version": {strings.Replace(reviewOf(gpuPod), "k8s.io/v1", "k8s.io/v1beta1", 1), 400},
+		"a huge UID":      {strings.Replace(reviewOf(gpuPod), `"uid":"`, `"uid":"`+strings.Repeat("x", maxUID), 1), 400},
 		"cut short":       {reviewOf(gpuPod)[:200], 400},
 		"nested deeply":   {reviewOf(`{"x":` + strings.Repeat("[", 1<<20) + strings.Repeat("]", 1<<20) + `}`), 400},
 		"a byte too many": {padded(reviewOf(gpuPod), MaxBody+1), 413},
@@ -180,6 +183,22 @@ func TestWhatIsNoReviewIsRefused(t *testing.T) {
 		assert.Equal(t, c.want, post(h, c.body, -1).StatusCode(), "%s, in chunks", name)
 	}
 	assert.Zero(t, h.bodies.budget.used, "every refusal gives its memory back")
+}
+
+func TestAnAnswerIsSmallWhateverThePodSays(t *testing.T) {
+	inv := &inventory.Inventory{Time: time.Now(), Entries: []inventory.Entry{{Node: fit.Node{Labels: map[string]string{"example.com/usage": "gpu"}}}}}
+	h, long := newTestHandler(t, &routing.Cluster{Inventory: func() *inventory.Inventory { return inv }}), strings.Repeat("é", 1<<19)
+	hosts := `{"key":"kubernetes.io/hostname","operator":"In","values":[` + repeated(`"ip-10-100-200-100.eu-west-1.compute.internal"`, 7000) + `]}`
+	for name, edit := range map[string][2]string{
+		"a pool":     {`"metadata":{`, `"labels":{"nodewake.io/pool":"` + long + `"}`},
+		"a selector": {`"spec":{`, `"nodeSelector":{"` + long + `":"` + long + `"},`},
+		"a quantity": {`"spec":{`, `"overhead":{"cpu":"` + long + `"},`},
+		"many hosts": {`"spec":{`, `"affinity":{"nodeAffinity":{"requiredDuringSchedulingIgnoredDuringExecution":{"nodeSelectorTerms":[{"matchExpressions":[` + hosts + `]}]}}},`},
+	} {
+		response := admit(t, h, reviewOf(strings.Replace(gpuPod, edit[0], edit[0]+edit[1], 1)))
+		require.Len(t, response.Warnings, 1, name)
+		assert.Less(t, len(response.Warnings[0])+len(response.Patch), 4<<10, name)
+	}
 }
 
 func padded(body string, length int) string { return body + strings.Repeat(" ", length-len(body)) }

@@ -12,6 +12,8 @@ import (
 const (
 	reviewAPIVersion = "admission.k8s.io/v1"
 	reviewKind       = "AdmissionReview"
+	// maxUID keeps the answer small, since that repeats the UID and waits for a slow client outside any budget.
+	maxUID = 128
 )
 
 var errNotAReview = errors.New("the body is not an " + reviewAPIVersion + " " + reviewKind + " with a request")
@@ -34,7 +36,7 @@ type review[Object any] struct {
 }
 
 func (r *review[Object]) valid() bool {
-	return r.APIVersion == reviewAPIVersion && r.Kind == reviewKind && r.Request.UID != ""
+	return r.APIVersion == reviewAPIVersion && r.Kind == reviewKind && r.Request.UID != "" && len(r.Request.UID) <= maxUID
 }
 
 func (r *review[Object]) createsPod() bool {

@@ -71,7 +71,8 @@ func verify(pod *fit.Pod, needsReadyNode bool, inv *inventory.Inventory, selecto
 	if closest.Misfits == nil {
 		return NoFit, "no node group or node has the labels " + labels.Set(selector).String()
 	}
-	return NoFit, fmt.Sprintf("no group of the pool can run it; on %s it %s", closest.Candidate, closest.Misfits[:min(len(closest.Misfits), 3)])
+	// The reason quotes the pod and becomes an annotation, and a pod whose annotations are too long is refused.
+	return NoFit, fmt.Sprintf("no group of the pool can run it; on %s it %.600s", closest.Candidate, closest.Misfits[:min(len(closest.Misfits), 3)])
 }
 
 // Selects reports whether a node with these labels belongs to the pool with this selector.

@@ -44,7 +44,7 @@ func choosePool(cfg *config.Config, pod *corev1.Pod, cluster *Cluster) Decision 
 		if name == config.NoPool {
 			d.Reason = d.Rule.String() + " opts out"
 		} else if d.Pool == nil {
-			d.Reason = fmt.Sprintf("%s names pool %q, which does not exist", d.Rule, name)
+			d.Reason = fmt.Sprintf("%s names pool %.63q, which does not exist", d.Rule, name)
 			d.Warning = "nodewake: not routed: " + d.Reason
 		}
 		return d
