@@ -137,3 +137,19 @@ func TestVerdicts(t *testing.T) {
 		})
 	}
 }
+
+func TestAnEndlessQuantityIsRefusedByName(t *testing.T) {
+	const endless = "1e-999999999"
+	for spec, want := range map[string]string{
+		`"containers": [{"resources": {"requests": {"cpu": "` + endless + `"}}}]`:                        "requests.cpu",
+		`"containers": [{"resources": {"limits": {"memory": ` + endless + `}}}]`:                         "limits.memory",
+		`"containers": [{"env": [{"valueFrom": {"resourceFieldRef": {"divisor": "` + endless + `"}}}]}]`: "resourceFieldRef.divisor",
+		`"containers": [{}], "volumes": [{"emptyDir": {"sizeLimit": "` + endless + `"}}]`:                "emptyDir.sizeLimit",
+		`"containers": [{}], "overhead": {"cpu": "lots"}`:                                                "overhead.cpu",
+	} {
+		assert.ErrorContains(t, (&Manifests{}).Read(strings.NewReader(`{"apiVersion": "v1", "kind": "Pod", "spec": {`+spec+`}}`)), want)
+	}
+	// A commit's hash can look just the same.
+	m := read(t, `{apiVersion: v1, kind: Pod, metadata: {labels: {limits: "12e34567"}}, spec: {containers: [{env: [{value: "12e34567"}]}]}}`)
+	assert.Len(t, m.Subjects, 1)
+}

@@ -128,17 +128,22 @@ func (m *Manifests) addKind(document []byte, kind metav1.TypeMeta) error {
 	if !isList {
 		return nil
 	}
-	return decode(document, func(list *metav1.List) error {
-		for _, item := range list.Items {
-			if err := m.add(item.Raw, metav1.TypeMeta{APIVersion: kind.APIVersion, Kind: itemKind}); err != nil {
-				return err
-			}
+	var list metav1.List
+	if err := kjson.Unmarshal(document, &list); err != nil {
+		return err
+	}
+	for _, item := range list.Items {
+		if err := m.add(item.Raw, metav1.TypeMeta{APIVersion: kind.APIVersion, Kind: itemKind}); err != nil {
+			return err
 		}
-		return nil
-	})
+	}
+	return nil
 }
 
 func decode[T any](document []byte, use func(*T) error) error {
+	if err := checkQuantities(document); err != nil {
+		return err
+	}
 	object := new(T)
 	if err := kjson.Unmarshal(document, object); err != nil {
 		return err
