@@ -111,6 +111,10 @@ func (h *Handler) route(request request, now time.Time, patches *patchWriter, re
 		if decision.Outcome == routing.Untouched && request.pod.Labels[ProbeLabel] != "" {
 			decision.Annotations = map[string]string{ProbeLabel: "reviewed"}
 		}
+		// Routing the pod matters more than saying so.
+		if !hasRoom(request.body, decision.Annotations) {
+			decision.Annotations = nil
+		}
 		if response.Patch = patches.write(request.pod, &decision.Additions); response.Patch != nil {
 			response.PatchType = admissionv1.PatchTypeJSONPatch
 		}

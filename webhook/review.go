@@ -46,7 +46,8 @@ func (r *review[Object]) createsPod() bool {
 
 // request is a review once read.
 type request struct {
-	uid string
+	uid  string
+	body []byte
 	// pod holds only what routing uses. It is nil unless the review creates a pod.
 	pod *corev1.Pod
 	// unreadable is set when the review creates a pod that could not be read.
@@ -73,7 +74,7 @@ func (r *reviewReader) read(body []byte) (request, error) {
 	}
 	if view := whole.Request.Object; unreadable == nil && whole.valid() && whole.createsPod() && view != nil {
 		view.copyTo(&r.pod, whole.Request.Namespace)
-		return request{uid: whole.Request.UID, pod: &r.pod}, nil
+		return request{uid: whole.Request.UID, body: body, pod: &r.pod}, nil
 	}
 
 	var envelope review[json.RawMessage]

@@ -9,12 +9,14 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"strings"
 	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/validation"
 
 	"github.com/nodewake/nodewake/internal/routing"
 	"github.com/nodewake/nodewake/test/rig"
@@ -84,6 +86,23 @@ func TestTheAPIServerAcceptsEveryPatchedPod(t *testing.T) {
 		}
 	}
 	assert.Greater(t, routed, 150)
+}
+
+func TestAPodWithNoRoomForAnAnnotationIsRoutedWithoutIt(t *testing.T) {
+	t.Parallel()
+	s := site{cluster: sharedCluster(t), config: pinningPools}
+	namespace := s.cluster.Namespace(t, nil)
+	s.serve(t, namespace)
+	needed := len(routing.RoutedAnnotation + "gpu")
+	for room, want := range map[int]string{0: "", needed - 1: "", needed: "gpu"} {
+		pod := rig.Pod(namespace, "train", oneNvidiaGPU)
+		// JSON spells each of these characters in more bytes than the limit counts.
+		escaped := strings.Repeat("<\"\n\u2028", 1000)
+		pod.Annotations = map[string]string{"a": escaped, "b": strings.Repeat("x", validation.TotalAnnotationSizeLimitB-len("a"+escaped+"b")-room)}
+		stored := s.preview(t, pod)
+		assert.Equal(t, "gpu", stored.Spec.NodeSelector["usage"], "room for %d bytes", room)
+		assert.Equal(t, want, stored.Annotations[routing.RoutedAnnotation], "room for %d bytes", room)
+	}
 }
 
 func TestDRAClaimsAreRoutedByDeviceClass(t *testing.T) {
