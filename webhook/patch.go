@@ -79,7 +79,8 @@ func addItems[T any](p *patchWriter, path string, present, items []T) {
 func addValue[T any](p *patchWriter, path string, value T) {
 	// The parts of a pod always encode.
 	encoded, _ := json.MarshalOf(value)
-	p.text = append(p.operation(path).text, encoded...)
+	p.operation(path)
+	p.text = append(p.text, encoded...)
 }
 
 // operation ends the operation before, and writes the next up to its value.
