@@ -86,7 +86,9 @@ func endurance(ctx context.Context) error {
 		return nil
 	})
 	if err := errors.Join(work.Wait(), ctx.Err()); err != nil {
-		return fmt.Errorf("%w\n%.4000s", err, webhook.Logs())
+		// A crash is told after the last line of the log.
+		logs := webhook.Logs()
+		return fmt.Errorf("%w\n%.4000s", err, logs[strings.LastIndex(logs, "\ntime=")+1:])
 	}
 	reportEndurance(webhook, tally, rss)
 	reportHostiles(hostiles, fates)
