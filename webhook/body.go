@@ -15,6 +15,8 @@ const (
 	MaxBody = 6 << 20
 	// smallBody is the most that a request may hold without asking the budget.
 	smallBody = 32 << 10
+	// hugeBody is more than nearly any real pod takes.
+	hugeBody = 512 << 10
 )
 
 var (
@@ -83,7 +85,7 @@ func (b *body) release() {
 		b.share = nil
 	}
 	// A rare huge buffer is not worth keeping.
-	if b.Cap() <= 512<<10 {
+	if b.Cap() <= hugeBody {
 		b.Reset()
 		b.reader.buffers.Put(b)
 	}

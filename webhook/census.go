@@ -66,11 +66,13 @@ func (n *items) UnmarshalJSON(data []byte) error {
 type members items
 
 func (n *members) UnmarshalJSON(data []byte) error {
-	var list []struct {
-		Resources items `json:"resources"`
-	}
-	err := json.Unmarshal(data, &list)
-	for _, member := range list {
+	list := json.NewDecoder(bytes.NewReader(data))
+	_, err := list.Token()
+	for err == nil && *n <= maxItems && list.More() {
+		var member struct {
+			Resources items `json:"resources"`
+		}
+		err = list.Decode(&member)
 		*n += max(1, members(member.Resources))
 	}
 	return err

@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"log/slog"
 	"runtime/debug"
+	"sync"
 	"time"
+	"unicode/utf8"
 
 	json "github.com/goccy/go-json"
 	"github.com/prometheus/client_golang/prometheus"
@@ -34,6 +36,8 @@ type Handler struct {
 	metrics *metrics
 	bodies  *bodyReader
 	desks   chan *desk
+	// huge has the huge bodies take turns, since decoding one can take several times its size.
+	huge sync.Mutex
 }
 
 // desk is the memory that a review works in. Each review waits for a free one, which bounds the total.
@@ -82,6 +86,14 @@ func (h *Handler) answer(exchange *fasthttp.RequestCtx, now time.Time) (err erro
 		return err
 	}
 	defer body.release()
+	if body.Len() > hugeBody {
+		// JSON is UTF-8, and each stray byte would grow to three.
+		if !utf8.Valid(body.Bytes()) {
+			return errNotAReview
+		}
+		h.huge.Lock()
+		defer h.huge.Unlock()
+	}
 	desk := <-h.desks
 	defer func() { h.desks <- desk }()
 	request, err := desk.reviews.read(body.Bytes())

@@ -177,6 +177,7 @@ func TestWhatIsNoReviewIsRefused(t *testing.T) {
 		"a huge UID":      {strings.Replace(reviewOf(gpuPod), `"uid":"`, `"uid":"`+strings.Repeat("x", maxUID), 1), 400},
 		"cut short":       {reviewOf(gpuPod)[:200], 400},
 		"nested deeply":   {reviewOf(`{"x":` + strings.Repeat("[", 1<<20) + strings.Repeat("]", 1<<20) + `}`), 400},
+		"huge, not UTF-8": {reviewOf(`{"x":"` + fill("\xff") + `"}`), 400},
 		"a byte too many": {padded(reviewOf(gpuPod), MaxBody+1), 413},
 	} {
 		assert.Equal(t, c.want, post(h, c.body, len(c.body)).StatusCode(), name)

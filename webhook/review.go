@@ -77,8 +77,9 @@ func (r *reviewReader) read(body []byte) (request, error) {
 		return request{uid: whole.Request.UID, body: body, pod: &r.pod}, nil
 	}
 
-	var envelope review[json.RawMessage]
-	if err := json.Unmarshal(body, &envelope); err != nil {
+	// An object of the wrong type still has a UID to answer to.
+	var envelope review[struct{}]
+	if err := json.Unmarshal(body, &envelope); err != nil && !errors.As(err, new(*json.UnmarshalTypeError)) {
 		return request{}, fmt.Errorf("%w: %w", errNotAReview, err)
 	}
 	switch {

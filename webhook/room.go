@@ -29,7 +29,7 @@ func hasRoom(body []byte, annotations map[string]string) bool {
 type textLength int
 
 func (n *textLength) UnmarshalJSON(data []byte) error {
-	tokens := jsontext.NewDecoder(bytes.NewBuffer(data), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+	tokens := jsontext.NewDecoder(bytes.NewBuffer(data), jsontext.AllowDuplicateNames(true))
 	for {
 		token, err := tokens.ReadToken()
 		if token.Kind() == '"' {

@@ -41,6 +41,7 @@ func Hostiles(review []byte, crowd int) []Hostile {
 		{"Oversized body, chunked", 8, 3 * time.Second, sends(chunked, nil)},
 		{"Nested a million deep", 8, 3 * time.Second, sends(with(`"x":`+strings.Repeat("[", million)+strings.Repeat("]", million)), nil)},
 		{"A million containers", 8, 3 * time.Second, sends(with(`"initContainers":[`+strings.Repeat("{},", million)+"{}]"), nil)},
+		{"A name of two million escapes", 8, 3 * time.Second, sends(with(`"nodeName":"`+strings.Repeat(`a\n`, 2_000_000)+`"`), nil)},
 		{"Headers at a byte a second", 100, 6 * time.Second, sends(nil, announce(len(review)))},
 		{"Body at a byte a second", 100, 6 * time.Second, sends(announce(len(review)), review)},
 		{"Body that stalls at 100 KB", 200, 6 * time.Second, sends(slices.Concat(announce(128<<10), oversized[:100<<10]), nil)},
