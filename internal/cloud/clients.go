@@ -71,17 +71,35 @@ func (c PlainBodies) Do(request *http.Request) (*http.Response, error) {
 // newRetryer outlasts throttling and contention, which the SDK's three attempts and retry quota do not.
 func newRetryer() aws.Retryer {
 	return retry.NewStandard(func(o *retry.StandardOptions) {
-		o.MaxAttempts = 10
-		o.RateLimiter = ratelimit.None
-		o.Backoff = retry.BackoffDelayerFunc(func(attempt int, err error) (time.Duration, error) {
-			// Patience is for an AWS that answers.
-			response, ok := errors.AsType[*awshttp.ResponseError](err)
-			if answered := ok && response.HTTPStatusCode() != 0; !answered && attempt >= retry.DefaultMaxAttempts {
-				return 0, err
-			}
-			return rand.N(min(100*time.Millisecond<<attempt, 4*time.Second)), nil
-		})
+		o.MaxAttempts, o.RateLimiter, o.Backoff = whenThrottled.attempts, ratelimit.None, retry.BackoffDelayerFunc(backoff)
 	})
+}
+
+// patience is how often a call is tried, and the range in which its waits double.
+type patience struct {
+	attempts    int
+	first, last time.Duration
+}
+
+var (
+	// An early retry would only take a call from the autoscaler, or be throttled again.
+	whenThrottled = patience{15, 2 * time.Second, 8 * time.Second}
+	whenFailed    = patience{10, 200 * time.Millisecond, 4 * time.Second}
+	whenSilent    = patience{retry.DefaultMaxAttempts, 200 * time.Millisecond, 4 * time.Second}
+)
+
+// backoff returns the wait after a failed attempt, or the failure if that was the last.
+func backoff(attempt int, err error) (time.Duration, error) {
+	p := whenSilent
+	if retry.IsErrorThrottles(retry.DefaultThrottles).IsErrorThrottle(err).Bool() {
+		p = whenThrottled
+	} else if response, ok := errors.AsType[*awshttp.ResponseError](err); ok && response.HTTPStatusCode() != 0 {
+		p = whenFailed
+	}
+	if attempt >= p.attempts {
+		return 0, err
+	}
+	return rand.N(min(p.first<<attempt/2, p.last)), nil
 }
 
 // Each runs call for every item, a few at a time, and waits for all.

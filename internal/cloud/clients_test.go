@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/aws/smithy-go"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 )
@@ -57,6 +58,22 @@ func TestAnAnswerThatBreaksOffIsRetriedPatiently(t *testing.T) {
 	})
 	_, err := clients.InstanceTypesLike(t.Context(), []string{"m5.*"})
 	assert.NoError(t, err)
+}
+
+func TestAThrottledCallWaitsLongAndOftenBeforeItGivesUp(t *testing.T) {
+	for _, code := range []string{"Throttling", "RequestLimitExceeded", "TooManyRequestsException"} {
+		throttled, waited := &smithy.GenericAPIError{Code: code}, time.Duration(0)
+		for attempt := 1; attempt < 15; attempt++ {
+			for range 100 {
+				wait, err := backoff(attempt, throttled)
+				require.NoError(t, err)
+				waited += wait
+			}
+		}
+		assert.InDelta(t, 51, waited.Seconds()/100, 10, code)
+		_, err := backoff(15, throttled)
+		assert.ErrorIs(t, err, throttled)
+	}
 }
 
 func TestAnEndpointThatNeverAnswersIsSoonGivenUp(t *testing.T) {
