@@ -124,6 +124,7 @@ func (f *facts) sortPods() {
 	enforced := *f.Config
 	enforced.Mode = config.Enforce
 	owners := map[types.UID]bool{}
+	var unplaced corev1.Pod
 	for _, pod := range f.Pods.Value {
 		if pod.DeletionTimestamp != nil {
 			continue
@@ -141,7 +142,7 @@ func (f *facts) sortPods() {
 				owners[owner.UID] = true
 			}
 		}
-		unplaced := *pod
+		unplaced = *pod
 		unplaced.Spec.NodeName = ""
 		if d := routing.Route(&enforced, &unplaced, &f.cluster, f.now); d.Outcome != routing.Untouched {
 			f.routed[d.Pool] = append(f.routed[d.Pool], routedPod{pod, len(d.NodeSelector) > 0 || d.Preference != nil, len(d.Tolerations) > 0})

@@ -12,8 +12,8 @@ import (
 // The kinds that nodewake reads.
 var (
 	Namespaces           = Resource[corev1.Namespace]{plural: "namespaces", client: core, trim: trimNamespace}
-	Nodes                = Resource[corev1.Node]{plural: "nodes", client: core, trim: trimNode}
-	Pods                 = Resource[corev1.Pod]{plural: "pods", client: core, trim: trimPod}
+	Nodes                = Resource[corev1.Node]{plural: "nodes", client: core, trim: trimNode, unused: unusedInNode}
+	Pods                 = Resource[corev1.Pod]{plural: "pods", client: core, trim: trimPod, unused: unusedInPod}
 	ConfigMaps           = Resource[corev1.ConfigMap]{plural: "configmaps", client: core, trim: trimConfigMap}
 	VolumeClaims         = Resource[corev1.PersistentVolumeClaim]{plural: "persistentvolumeclaims", client: core, trim: trimVolumeClaim}
 	Volumes              = Resource[corev1.PersistentVolume]{plural: "persistentvolumes", client: core, trim: trimVolume}

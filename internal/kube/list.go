@@ -61,7 +61,7 @@ func (r Resource[T]) list(ctx context.Context, client kubernetes.Interface, opti
 		meta, err = readList(body, func(item []byte) error {
 			silence.Reset(CallTimeout)
 			object := new(T)
-			err := any(object).(interface{ Unmarshal([]byte) error }).Unmarshal(item)
+			err := any(object).(interface{ Unmarshal([]byte) error }).Unmarshal(r.unused.strip(item))
 			objects = append(objects, r.trim(object))
 			return err
 		})

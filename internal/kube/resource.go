@@ -19,6 +19,7 @@ type Resource[T any] struct {
 	plural    string
 	client    func(kubernetes.Interface) rest.Interface
 	trim      func(*T) *T
+	unused    unused
 	namespace string
 	fields    string
 }

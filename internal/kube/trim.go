@@ -73,10 +73,12 @@ func trimPodSpec(spec *corev1.PodSpec) corev1.PodSpec {
 		SchedulerName: spec.SchedulerName, PriorityClassName: spec.PriorityClassName, Priority: spec.Priority,
 		RuntimeClassName: spec.RuntimeClassName,
 	}
+	share(&kept)
 	// Claims tie a pod to a zone, and local storage keeps its node from being scaled down.
 	for _, v := range spec.Volumes {
-		if v.PersistentVolumeClaim != nil || v.Ephemeral != nil || v.EmptyDir != nil || v.HostPath != nil {
-			kept.Volumes = append(kept.Volumes, v)
+		source := corev1.VolumeSource{PersistentVolumeClaim: v.PersistentVolumeClaim, Ephemeral: v.Ephemeral, EmptyDir: v.EmptyDir, HostPath: v.HostPath}
+		if source != (corev1.VolumeSource{}) {
+			kept.Volumes = append(kept.Volumes, corev1.Volume{Name: v.Name, VolumeSource: source})
 		}
 	}
 	return kept
