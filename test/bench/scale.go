@@ -22,10 +22,14 @@ const settling = 20 * time.Second
 
 // survey holds the figures of one cluster.
 type survey struct {
+	*estate
+
+	// running is the cluster's webhook.
+	running  *rig.Daemon
 	commands []timing
 	daemons  []footprint
 	// Sizes are in KiB.
-	inventory, registration, entries int
+	inventorySize, registrationSize, entries int
 }
 
 type timing struct {
@@ -41,23 +45,28 @@ type footprint struct {
 }
 
 func scale(ctx context.Context) error {
-	small, err := surveyOf(ctx, usual)
+	small, err := newSurvey(ctx, usual)
 	if err != nil {
 		return err
 	}
-	large, err := surveyOf(ctx, usual.times(*factor))
+	defer small.close()
+	large, err := newSurvey(ctx, usual.times(*factor))
 	if err != nil {
+		return err
+	}
+	defer large.close()
+	if err := takeSurveys(ctx, small, large); err != nil {
 		return err
 	}
 	growth, times := float64(*factor), fmt.Sprint(*factor, "×")
-	table("Command", "Usual: wall", "CPU", "Peak RSS", times+": wall", "CPU", "Peak RSS", "CPU and RSS grow at most "+times, "Wall time")
+	table("Command", "Usual: wall", "CPU", "Peak RSS", times+": wall", "CPU", "Peak RSS", "CPU grows", "CPU and RSS grow at most "+times, "Wall time")
 	for i, l := range large.commands {
 		s, inTime := small.commands[i], ""
 		if l.limit > 0 {
 			inTime = fmt.Sprintf("under %v: %s", l.limit, met(l.wall < l.limit))
 		}
-		row("%s | %.2f s | %.2f s | %.0f MiB | %.2f s | %.2f s | %.0f MiB | %s | %s", l.name, s.wall.Seconds(), s.cpu.Seconds(), s.peak,
-			l.wall.Seconds(), l.cpu.Seconds(), l.peak, met(l.cpu.Seconds() <= growth*s.cpu.Seconds() && l.peak <= growth*s.peak), inTime)
+		row("%s | %.2f s | %.2f s | %.0f MiB | %.2f s | %.2f s | %.0f MiB | %.1f× | %s | %s", l.name, s.wall.Seconds(), s.cpu.Seconds(), s.peak,
+			l.wall.Seconds(), l.cpu.Seconds(), l.peak, l.cpu.Seconds()/s.cpu.Seconds(), met(l.cpu.Seconds() <= growth*s.cpu.Seconds() && l.peak <= growth*s.peak), inTime)
 	}
 	table("Running", "Usual: settled RSS", "Peak RSS", times+": settled RSS", "Peak RSS", "Grows at most "+times)
 	for i, l := range large.daemons {
@@ -66,53 +75,70 @@ func scale(ctx context.Context) error {
 	}
 	// Had the API server refused either, the survey would have failed.
 	table("Accepted by the API server", "Usual", times, "Limit")
-	row("Inventory | %d KiB | %d KiB | 1,024 KiB", small.inventory, large.inventory)
-	row("Registration | %d entries, %d KiB | %d entries, %d KiB | 1,536 KiB", small.entries, small.registration, large.entries, large.registration)
+	row("Inventory | %d KiB | %d KiB | 1,024 KiB", small.inventorySize, large.inventorySize)
+	row("Registration | %d entries, %d KiB | %d entries, %d KiB | 1,536 KiB", small.entries, small.registrationSize, large.entries, large.registrationSize)
 	return nil
 }
 
-func surveyOf(ctx context.Context, s size) (*survey, error) {
+// takeSurveys runs each command on the clusters by turns, so that the machine's moods touch them alike.
+func takeSurveys(ctx context.Context, surveys ...*survey) error {
+	// Exit code 1 is a finding, for the commands that look for problems.
+	timed := func(name string, limit time.Duration, worstExit int, command func(*estate) rig.Command) error {
+		log.Print(name)
+		runs := make([][]cost, len(surveys))
+		for range *rounds {
+			for i, s := range surveys {
+				c, err := s.measure(ctx, command(s.estate), worstExit)
+				if err != nil {
+					return err
+				}
+				runs[i] = append(runs[i], c)
+			}
+		}
+		for i, s := range surveys {
+			s.commands = append(s.commands, timing{medianCost(runs[i]), name, limit})
+		}
+		return nil
+	}
+	err := errors.Join(
+		timed("`sync --dry-run`, no tags yet", 0, 0, func(e *estate) rig.Command { return e.awsCommand("sync", "--dry-run") }),
+		timed("`sync --once`, no tags yet", 0, 0, (*estate).syncOnce))
+	if err != nil {
+		return err
+	}
+	for _, s := range surveys {
+		s.tape.erase()
+		if s.running, err = s.startWebhook(ctx, s.webhook()); err != nil {
+			return err
+		}
+		defer s.running.Kill()
+	}
+	err = errors.Join(
+		timed("`sync --once`, converged", 0, 0, (*estate).syncOnce),
+		timed("`explain POD`, from AWS", time.Second, 0, func(e *estate) rig.Command { return e.awsCommand("explain", e.pendingPod()) }),
+		timed("`explain POD`, from the inventory", time.Second, 0, func(e *estate) rig.Command { return e.command("explain", e.pendingPod()) }),
+		timed("`explain -f` of 1,000 pods", 0, 1, func(e *estate) rig.Command { return e.command("explain", "-f", e.file("pods.yaml")) }),
+		timed("`doctor`", 10*time.Second, 1, func(e *estate) rig.Command { return e.awsCommand("doctor") }),
+		timed("`init`", 0, 0, func(e *estate) rig.Command { return e.awsCommand("init") }),
+		timed("`provision --dry-run`", 0, 0, func(e *estate) rig.Command {
+			return e.awsCommand("provision", "--dry-run", "--namespace", home, e.quotaFlag())
+		}))
+	for _, s := range surveys {
+		err = errors.Join(err, s.addDaemons(ctx), s.addObjects(ctx))
+	}
+	return err
+}
+
+func newSurvey(ctx context.Context, s size) (*survey, error) {
 	e, err := newEstate(ctx, s)
 	if err != nil {
 		return nil, err
 	}
-	defer e.close()
-	if err := errors.Join(e.write("pods.yaml", e.manifests()), e.write("audit.yaml", "mode: audit\n"+s.config())); err != nil {
-		return nil, err
-	}
-	result := &survey{}
-	// Exit code 1 is a finding, for the commands that look for problems.
-	timed := func(name string, limit time.Duration, worstExit int, command rig.Command) error {
-		c, err := e.measure(ctx, command, min(*rounds, 3), worstExit)
-		log.Printf("%s: %.2f s, %.2f s of CPU, %.0f MiB", name, c.wall.Seconds(), c.cpu.Seconds(), c.peak)
-		result.commands = append(result.commands, timing{c, name, limit})
-		return err
-	}
-	err = errors.Join(
-		timed("`sync --dry-run`, no tags yet", 0, 0, e.awsCommand("sync", "--dry-run")),
-		timed("`sync --once`, no tags yet", 0, 0, e.syncOnce()))
-	if err != nil {
-		return nil, err
-	}
-	e.tape.erase()
-	webhook, err := e.startWebhook(ctx, e.webhook())
-	if err != nil {
-		return nil, err
-	}
-	defer webhook.Kill()
-	pending, quota := e.namespaceName(0)+"/"+podName(0), fmt.Sprint("--node-group-quota=", 2*e.groups)
-	err = errors.Join(
-		timed("`sync --once`, converged", 0, 0, e.syncOnce()),
-		timed("`explain POD`, from AWS", time.Second, 0, e.awsCommand("explain", pending)),
-		timed("`explain POD`, from the inventory", time.Second, 0, e.command("explain", pending)),
-		timed("`explain -f` of 1,000 pods", 0, 1, e.command("explain", "-f", e.file("pods.yaml"))),
-		timed("`doctor`", 10*time.Second, 1, e.awsCommand("doctor")),
-		timed("`init`", 0, 0, e.awsCommand("init")),
-		timed("`provision --dry-run`", 0, 0, e.awsCommand("provision", "--dry-run", "--namespace", home, quota)),
-		result.addDaemons(ctx, e, webhook, quota),
-		result.addObjects(ctx, e))
-	return result, err
+	return &survey{estate: e}, errors.Join(e.write("pods.yaml", e.manifests()), e.write("audit.yaml", "mode: audit\n"+s.config()))
 }
+
+func (s size) pendingPod() string { return s.namespaceName(0) + "/" + podName(0) }
+func (s size) quotaFlag() string  { return fmt.Sprint("--node-group-quota=", 2*s.groups) }
 
 // manifests returns pods that differ in all that bears on placement.
 func (e *estate) manifests() string {
@@ -127,11 +153,11 @@ func (e *estate) manifests() string {
 	return strings.Join(documents, "---\n")
 }
 
-func (s *survey) addDaemons(ctx context.Context, e *estate, webhook *rig.Daemon, quota string) error {
-	daemons := map[string]*rig.Daemon{"webhook": webhook}
+func (s *survey) addDaemons(ctx context.Context) error {
+	daemons := map[string]*rig.Daemon{"webhook": s.running}
 	// The provisioner audits, since the tape would hide the groups that it creates.
-	for _, args := range [][]string{{"sync"}, {"provision", quota, "--config", e.file("audit.yaml")}} {
-		daemon, err := e.awsCommand(append(args, "--namespace", home, "--interval", "5s")...).Start(ctx)
+	for _, args := range [][]string{{"sync"}, {"provision", s.quotaFlag(), "--config", s.file("audit.yaml")}} {
+		daemon, err := s.awsCommand(append(args, "--namespace", home, "--interval", "5s")...).Start(ctx)
 		if err != nil {
 			return err
 		}
@@ -143,7 +169,7 @@ func (s *survey) addDaemons(ctx context.Context, e *estate, webhook *rig.Daemon,
 	}
 	load, stop := context.WithTimeout(ctx, settling)
 	defer stop()
-	if tally := e.steady(webhook, 100*time.Millisecond).Run(load); tally.Failed > 0 {
+	if tally := s.steady(s.running, 100*time.Millisecond).Run(load); tally.Failed > 0 {
 		return tally.FirstFailure
 	}
 	for _, name := range []string{"webhook", "sync", "provision"} {
@@ -157,15 +183,15 @@ func (e *estate) steady(webhook *rig.Daemon, every time.Duration) traffic.Steady
 	return traffic.Steady{Server: traffic.Server{Address: webhook.Address, CABundle: e.caBundle}, Requests: slices.Concat(requests[:]...), Clients: clients, Every: every}
 }
 
-func (s *survey) addObjects(ctx context.Context, e *estate) error {
-	published, err := e.inventory(ctx)
+func (s *survey) addObjects(ctx context.Context) error {
+	published, err := s.inventory(ctx)
 	if err != nil {
 		return err
 	}
-	registered, err := e.cluster.Client.AdmissionregistrationV1().MutatingWebhookConfigurations().Get(ctx, home, metav1.GetOptions{})
+	registered, err := s.cluster.Client.AdmissionregistrationV1().MutatingWebhookConfigurations().Get(ctx, home, metav1.GetOptions{})
 	if err != nil {
 		return err
 	}
-	s.inventory, s.registration, s.entries = published.Size()>>10, registered.Size()>>10, len(registered.Webhooks)
+	s.inventorySize, s.registrationSize, s.entries = published.Size()>>10, registered.Size()>>10, len(registered.Webhooks)
 	return nil
 }

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"fmt"
 	"sync/atomic"
 	"time"
 
@@ -42,7 +41,7 @@ func syncCalls(ctx context.Context) error {
 	attempts := e.tape.calls.Load()
 
 	e.tape.latency.Store(int64(callLatency))
-	first, err := e.measure(ctx, e.syncOnce(), 1, 0)
+	first, err := e.measure(ctx, e.syncOnce(), 0)
 	if err != nil {
 		return err
 	}
@@ -81,29 +80,4 @@ func (e *estate) convergedPass(ctx context.Context) (calls, writes int, err erro
 		after[pass] = len(e.aws.Calls("*"))
 	}
 	return after[1] - after[0], len(e.aws.Writes()), nil
-}
-
-// measure returns the median of some runs of a command that the tape answered alone, and leaves the
-// last one's calls counted. A run may end with an exit code up to worstExit.
-func (e *estate) measure(ctx context.Context, command rig.Command, runs, worstExit int) (cost, error) {
-	var walls, cpus []time.Duration
-	var peaks []float64
-	for range runs + 1 {
-		e.tape.calls.Store(0)
-		e.tape.misses.Store(0)
-		c, err := timeCommand(ctx, command)
-		if err != nil {
-			return cost{}, err
-		}
-		if c.ExitCode < 0 || c.ExitCode > worstExit || c.Stdout == "" {
-			return cost{}, fmt.Errorf("%v: exit code %d\n%.2000s%.2000s", command.Args, c.ExitCode, c.Stderr, c.Stdout)
-		}
-		if e.tape.misses.Load() == 0 {
-			walls, cpus, peaks = append(walls, c.wall), append(cpus, c.cpu), append(peaks, c.peak)
-		}
-		if len(walls) == runs {
-			return cost{c.Result, median(walls), median(cpus), median(peaks)}, nil
-		}
-	}
-	return cost{}, fmt.Errorf("%v does not repeat its calls, so the tape cannot answer them", command.Args)
 }

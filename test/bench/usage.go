@@ -96,3 +96,30 @@ func sleep(ctx context.Context, d time.Duration) {
 	case <-ctx.Done():
 	}
 }
+
+// measure times a run of a command that the tape answered alone, and leaves its calls counted.
+// The run may end with an exit code up to worstExit.
+func (e *estate) measure(ctx context.Context, command rig.Command, worstExit int) (cost, error) {
+	for range 2 {
+		e.tape.calls.Store(0)
+		e.tape.misses.Store(0)
+		switch c, err := timeCommand(ctx, command); {
+		case err != nil:
+			return cost{}, err
+		case c.ExitCode < 0 || c.ExitCode > worstExit || c.Stdout == "":
+			return cost{}, fmt.Errorf("%v: exit code %d\n%.2000s%.2000s", command.Args, c.ExitCode, c.Stderr, c.Stdout)
+		case e.tape.misses.Load() == 0:
+			return c, nil
+		}
+	}
+	return cost{}, fmt.Errorf("%v does not repeat its calls, so the tape cannot answer them", command.Args)
+}
+
+func medianCost(runs []cost) cost {
+	var walls, cpus []time.Duration
+	var peaks []float64
+	for _, c := range runs {
+		walls, cpus, peaks = append(walls, c.wall), append(cpus, c.cpu), append(peaks, c.peak)
+	}
+	return cost{wall: median(walls), cpu: median(cpus), peak: median(peaks)}
+}
