@@ -175,6 +175,7 @@ func TestWhatIsNoReviewIsRefused(t *testing.T) {
 		"no request":      {`{"kind":"AdmissionReview","apiVersion":"admission.k8s.io/v1"}`, 400},
 		"another version": {strings.Replace(reviewOf(gpuPod), "k8s.io/v1", "k8s.io/v1beta1", 1), 400},
 		"a huge UID":      {strings.Replace(reviewOf(gpuPod), `"uid":"`, `"uid":"`+strings.Repeat("x", maxUID), 1), 400},
+		"a wrong type":    {strings.Replace(reviewOf(gpuPod), `"CREATE"`, `1`, 1), 400},
 		"cut short":       {reviewOf(gpuPod)[:200], 400},
 		"nested deeply":   {reviewOf(`{"x":` + strings.Repeat("[", 1<<20) + strings.Repeat("]", 1<<20) + `}`), 400},
 		"huge, not UTF-8": {reviewOf(`{"x":"` + fill("\xff") + `"}`), 400},

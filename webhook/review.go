@@ -44,6 +44,11 @@ func (r *review[Object]) createsPod() bool {
 	return request.Operation == admissionv1.Create && request.SubResource == "" && request.Kind.Group == "" && request.Kind.Kind == "Pod"
 }
 
+// skipped is a JSON value of any type that is not kept.
+type skipped struct{}
+
+func (*skipped) UnmarshalJSON([]byte) error { return nil }
+
 // request is a review once read.
 type request struct {
 	uid  string
@@ -77,9 +82,8 @@ func (r *reviewReader) read(body []byte) (request, error) {
 		return request{uid: whole.Request.UID, body: body, pod: &r.pod}, nil
 	}
 
-	// An object of the wrong type still has a UID to answer to.
-	var envelope review[struct{}]
-	if err := json.Unmarshal(body, &envelope); err != nil && !errors.As(err, new(*json.UnmarshalTypeError)) {
+	var envelope review[skipped]
+	if err := json.Unmarshal(body, &envelope); err != nil {
 		return request{}, fmt.Errorf("%w: %w", errNotAReview, err)
 	}
 	switch {
