@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"net/http"
 	"os"
 	"slices"
 	"strings"
@@ -40,8 +41,8 @@ func Hostiles(review []byte, crowd int) []Hostile {
 		{"Oversized body, announced", 8, time.Second, sends(Post(oversized), nil)},
 		{"Oversized body, chunked", 8, 3 * time.Second, sends(chunked, nil)},
 		{"Nested a million deep", 8, 3 * time.Second, sends(with(`"x":`+strings.Repeat("[", million)+strings.Repeat("]", million)), nil)},
-		{"A million containers", 8, 3 * time.Second, sends(with(`"initContainers":[`+strings.Repeat("{},", million)+"{}]"), nil)},
-		{"A name of two million escapes", 8, 3 * time.Second, sends(with(`"nodeName":"`+strings.Repeat(`a\n`, 2_000_000)+`"`), nil)},
+		{"A million containers", 8, 3 * time.Second, sendsOddPod(with(`"initContainers":[` + strings.Repeat("{},", million) + "{}]"))},
+		{"A name of two million escapes", 8, 3 * time.Second, sendsOddPod(with(`"nodeName":"` + strings.Repeat(`a\n`, 2_000_000) + `"`))},
 		{"Headers at a byte a second", 100, 6 * time.Second, sends(nil, announce(len(review)))},
 		{"Body at a byte a second", 100, 6 * time.Second, sends(announce(len(review)), review)},
 		{"Body that stalls at 100 KB", 200, 6 * time.Second, sends(slices.Concat(announce(128<<10), oversized[:100<<10]), nil)},
@@ -51,8 +52,18 @@ func Hostiles(review []byte, crowd int) []Hostile {
 	}
 }
 
-// sends makes a client that sends one part at once, and the other at a byte a second.
+// sends makes a client that must be refused or hung up on.
 func sends(atOnce, slowly []byte) func(Server) (func() (string, error), error) {
+	return sender(atOnce, slowly, func(status int, _ []byte) bool { return status == http.StatusOK })
+}
+
+// sendsOddPod makes a client whose pod may be admitted, but not routed.
+func sendsOddPod(request Request) func(Server) (func() (string, error), error) {
+	return sender(request, nil, func(_ int, body []byte) bool { return Pinned(body) == nil })
+}
+
+// sender makes a client that sends one part at once, and the other at a byte a second.
+func sender(atOnce, slowly []byte, served func(status int, body []byte) bool) func(Server) (func() (string, error), error) {
 	return func(s Server) (func() (string, error), error) {
 		client, err := s.Connect()
 		return func() (string, error) {
@@ -67,7 +78,7 @@ func sends(atOnce, slowly []byte) func(Server) (func() (string, error), error) {
 			switch status, body, err := client.receive(); {
 			case err != nil:
 				return ended(err)
-			case Pinned(body) == nil:
+			case served(status, body):
 				return "", fmt.Errorf("it was served: %.200s", body)
 			default:
 				return fmt.Sprint(status), nil
