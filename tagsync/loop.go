@@ -10,6 +10,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/nodewake/nodewake/internal/daemon"
+	"github.com/nodewake/nodewake/internal/tagplan"
 )
 
 // Loop makes passes on an interval, and logs and counts what they do.
@@ -17,7 +18,7 @@ type Loop struct {
 	syncer   *Syncer
 	interval time.Duration
 	// last holds the plans of the previous pass by group.
-	last map[string]*Plan
+	last map[string]*tagplan.Plan
 
 	passes           *daemon.Passes
 	duration         prometheus.Histogram
@@ -66,17 +67,17 @@ func (l *Loop) pass(ctx context.Context) (succeeded bool) {
 }
 
 func (l *Loop) record(result *Result) {
-	plans := map[string]*Plan{}
+	plans := map[string]*tagplan.Plan{}
 	for _, plan := range result.Plans {
 		name := plan.Group.Name
 		plans[name] = plan
 		last := l.last[name]
 		if last == nil || last.Group.ASGName() != plan.Group.ASGName() {
-			last = &Plan{}
+			last = &tagplan.Plan{}
 		}
 		l.drifted.WithLabelValues(name).Set(float64(plan.Changes()))
 		l.skipped.WithLabelValues(name).Set(float64(len(plan.Skipped)))
-		reverted := plan.undoneSince(last)
+		reverted := undoneSince(plan, last)
 		l.reverted.WithLabelValues(name).Add(float64(len(reverted)))
 
 		log := l.syncer.Log.With("nodegroup", name, "asg", plan.Group.ASGName())
@@ -88,7 +89,7 @@ func (l *Loop) record(result *Result) {
 		}
 		switch {
 		case plan.Changes() == 0:
-		case plan.applied:
+		case plan.Applied:
 			log.Info("changed tags", "set", plan.Set, "remove", plan.Remove)
 		case !result.Applied && (!maps.Equal(plan.Set, last.Set) || !slices.Equal(plan.Remove, last.Remove)):
 			log.Info("would change tags", "set", plan.Set, "remove", plan.Remove)
@@ -98,7 +99,7 @@ func (l *Loop) record(result *Result) {
 }
 
 // retire makes plans the last, and drops the series of groups that are not among them.
-func (l *Loop) retire(plans map[string]*Plan) {
+func (l *Loop) retire(plans map[string]*tagplan.Plan) {
 	for name := range l.last {
 		if plans[name] == nil {
 			l.drifted.DeleteLabelValues(name)
@@ -110,8 +111,8 @@ func (l *Loop) retire(plans map[string]*Plan) {
 }
 
 // undoneSince lists the tags that this plan must put back as the last one left them.
-func (p *Plan) undoneSince(last *Plan) []string {
-	if !last.applied || len(p.Set) == 0 {
+func undoneSince(p, last *tagplan.Plan) []string {
+	if !last.Applied || len(p.Set) == 0 {
 		return nil
 	}
 	var keys []string

@@ -7,8 +7,10 @@ import (
 	"strings"
 
 	"github.com/nodewake/nodewake/internal/autoscaler"
+	"github.com/nodewake/nodewake/internal/cluster"
 	"github.com/nodewake/nodewake/internal/fit"
 	"github.com/nodewake/nodewake/internal/nodemodel"
+	"github.com/nodewake/nodewake/internal/tagplan"
 	"github.com/nodewake/nodewake/internal/text"
 )
 
@@ -25,23 +27,23 @@ type GroupReport struct {
 	ASG     string            `json:"asg"`
 	Set     map[string]string `json:"set"`
 	Remove  []string          `json:"remove"`
-	Skipped []Skipped         `json:"skipped"`
+	Skipped []tagplan.Skipped `json:"skipped"`
 	Error   string            `json:"error"`
 	// Sources says where the value of each of nodewake's tags came from, changed or not.
 	Sources map[string]nodemodel.Source `json:"sources,omitempty"`
 	// Wakes lists the pending pods for which the changes would wake the group.
 	Wakes []string `json:"wakes,omitempty"`
 
-	plan *Plan
+	plan *tagplan.Plan
 }
 
 // Report describes the result. Pending pods and daemons may be nil.
-func (r *Result) Report(pending []Pending, daemons []*fit.Pod) *Report {
+func (r *Result) Report(pending []cluster.Pending, daemons []*fit.Pod) *Report {
 	report := &Report{Groups: []GroupReport{}, Applied: r.Applied}
 	for _, plan := range r.Plans {
 		group := GroupReport{
-			Name: plan.Group.Name, ASG: plan.Group.ASGName(), Sources: plan.Sources, Wakes: plan.Wakes(pending, daemons), plan: plan,
-			Set: map[string]string{}, Remove: append([]string{}, plan.Remove...), Skipped: append([]Skipped{}, plan.Skipped...),
+			Name: plan.Group.Name, ASG: plan.Group.ASGName(), Sources: plan.Sources, Wakes: cluster.Wakes(plan, pending, daemons), plan: plan,
+			Set: map[string]string{}, Remove: append([]string{}, plan.Remove...), Skipped: append([]tagplan.Skipped{}, plan.Skipped...),
 		}
 		maps.Copy(group.Set, plan.Set)
 		if plan.Err != nil {
@@ -59,7 +61,7 @@ func (r *Report) Text() string {
 	for i := range r.Groups {
 		g := &r.Groups[i]
 		g.write(&b)
-		if n := g.plan.Changes(); n > 0 && (g.plan.applied || !r.Applied) {
+		if n := g.plan.Changes(); n > 0 && (g.plan.Applied || !r.Applied) {
 			changes, changed = changes+n, changed+1
 		}
 	}
@@ -86,7 +88,7 @@ func (g *GroupReport) write(b *strings.Builder) {
 	}
 	tags := g.plan.Group.Tags
 	for _, tag := range g.Remove {
-		if tag == MarkerKey {
+		if tag == tagplan.MarkerKey {
 			fmt.Fprintf(b, "  - %s\n", tag)
 		} else {
 			fmt.Fprintf(b, "  - %s = %s\n", short(tag), tags[tag])
@@ -94,9 +96,9 @@ func (g *GroupReport) write(b *strings.Builder) {
 	}
 	for _, tag := range slices.Sorted(maps.Keys(g.Set)) {
 		switch was, exists := tags[tag]; {
-		case tag == MarkerKey && len(g.Set) == 1:
+		case tag == tagplan.MarkerKey && len(g.Set) == 1:
 			fmt.Fprintf(b, "  ~ %s, the record of which tags are nodewake's\n", tag)
-		case tag == MarkerKey:
+		case tag == tagplan.MarkerKey:
 		case exists:
 			fmt.Fprintf(b, "  ~ %s = %s (%s, was %s)\n", short(tag), g.Set[tag], g.Sources[tag], was)
 		default:

@@ -1,3 +1,4 @@
+// Package tagsync writes each group's node-template tags, and publishes the inventory.
 package tagsync
 
 import (
@@ -13,10 +14,12 @@ import (
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"github.com/nodewake/nodewake/internal/cloud"
+	"github.com/nodewake/nodewake/internal/cluster"
 	"github.com/nodewake/nodewake/internal/config"
 	"github.com/nodewake/nodewake/internal/fit"
 	"github.com/nodewake/nodewake/internal/inventory"
 	"github.com/nodewake/nodewake/internal/nodemodel"
+	"github.com/nodewake/nodewake/internal/tagplan"
 )
 
 // LeaseName is the Lease that a running syncer holds.
@@ -47,7 +50,7 @@ type Syncer struct {
 // Result is the outcome of a pass.
 type Result struct {
 	// Plans leaves out the groups that the config excludes.
-	Plans []*Plan
+	Plans []*tagplan.Plan
 	// Applied is false for a dry run, and in audit mode.
 	Applied bool
 	// Unpublished is a failure to publish the inventory.
@@ -77,16 +80,16 @@ func (s *Syncer) Pass(ctx context.Context) (*Result, error) {
 	if err != nil {
 		return nil, err
 	}
-	planner := Planner{Config: cfg, Nodes: nodemodel.IndexNodes(nodes), Now: time.Now(), Forget: s.Forget}
+	planner := tagplan.Planner{Config: cfg, Nodes: nodemodel.IndexNodes(nodes), Now: time.Now(), Forget: s.Forget}
 	plans := planner.Plans(groups)
 	result := &Result{
-		Plans: slices.DeleteFunc(slices.Clone(plans), func(p *Plan) bool {
+		Plans: slices.DeleteFunc(slices.Clone(plans), func(p *tagplan.Plan) bool {
 			return p.Excluded || len(s.Forget) > 0 && !slices.Contains(s.Forget, p.Group.Name)
 		}),
 		Applied: !s.DryRun && cfg.Mode != config.Audit,
 	}
 	for _, name := range s.Forget {
-		if !slices.ContainsFunc(result.Plans, func(p *Plan) bool { return p.Group.Name == name }) {
+		if !slices.ContainsFunc(result.Plans, func(p *tagplan.Plan) bool { return p.Group.Name == name }) {
 			return nil, fmt.Errorf("--forget %s: %w", name, ErrUnknownGroup)
 		}
 	}
@@ -111,7 +114,7 @@ func (s *Syncer) Remove(ctx context.Context) (*Result, error) {
 	}
 	result := &Result{Applied: !s.DryRun}
 	for _, g := range groups {
-		result.Plans = append(result.Plans, PlanRemoval(g))
+		result.Plans = append(result.Plans, tagplan.PlanRemoval(g))
 	}
 	s.apply(ctx, result)
 	return result, nil
@@ -121,10 +124,10 @@ func (s *Syncer) apply(ctx context.Context, result *Result) {
 	if !result.Applied {
 		return
 	}
-	cloud.Each(result.Plans, func(plan *Plan) {
+	cloud.Each(result.Plans, func(plan *tagplan.Plan) {
 		switch err := plan.Apply(ctx, s.Reader.AutoScaling); {
 		case err == nil:
-			plan.applied = true
+			plan.Applied = true
 		case !cloud.IsDenied(err) && s.Reader.Gone(ctx, plan.Group.ASGName()):
 			plan.Set, plan.Remove = nil, nil
 		case plan.Err != nil:
@@ -135,7 +138,7 @@ func (s *Syncer) apply(ctx context.Context, result *Result) {
 	})
 }
 
-func (s *Syncer) publish(ctx context.Context, planner Planner, groups []*cloud.Group, plans []*Plan) error {
+func (s *Syncer) publish(ctx context.Context, planner tagplan.Planner, groups []*cloud.Group, plans []*tagplan.Plan) error {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
 	daemonSets, err := s.DaemonSets(ctx)
@@ -148,6 +151,6 @@ func (s *Syncer) publish(ctx context.Context, planner Planner, groups []*cloud.G
 			s.Log.Warn("the inventory lacks the sizes of pools that cannot be provisioned", "error", err)
 		}
 	}
-	entries := Entries(plans, planned, planner.Nodes, fit.DaemonPods(daemonSets))
+	entries := cluster.Entries(plans, planned, planner.Nodes, fit.DaemonPods(daemonSets))
 	return inventory.Publish(ctx, s.ConfigMaps, inventory.Inventory{Time: planner.Now.UTC().Truncate(time.Second), Entries: entries})
 }

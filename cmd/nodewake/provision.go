@@ -9,12 +9,12 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/nodewake/nodewake/internal/catalog"
 	"github.com/nodewake/nodewake/internal/cloud"
 	"github.com/nodewake/nodewake/internal/config"
 	"github.com/nodewake/nodewake/internal/kube"
 	"github.com/nodewake/nodewake/internal/provision"
 	"github.com/nodewake/nodewake/internal/provision/export"
-	"github.com/nodewake/nodewake/internal/provision/ladder"
 )
 
 // defaultQuota is EKS's for managed node groups in a cluster.
@@ -91,7 +91,7 @@ func (c *provisionCommand) run(ctx context.Context, out io.Writer) error {
 		return c.export(ctx, reader, out)
 	}
 	p := &c.provisioner
-	p.Reader, p.Catalog, p.Log, p.Paced = reader, ladder.NewCatalog(reader.Clients), c.log, p.Namespace != ""
+	p.Reader, p.Catalog, p.Log, p.Paced = reader, catalog.New(reader.Clients), c.log, p.Namespace != ""
 	client, err := c.connectKubeIfAny(p.Namespace != "")
 	if err != nil {
 		return err
@@ -136,8 +136,8 @@ func (c *provisionCommand) export(ctx context.Context, reader *cloud.Reader, out
 	if err != nil {
 		return err
 	}
-	ladders := ladder.NewCatalog(reader.Clients).Ladders(ctx, c.config, groups, "")
-	if err := ladder.Refusals(ladders); err != nil {
+	ladders := catalog.New(reader.Clients).Pools(ctx, c.config, groups, "")
+	if err := catalog.Refusals(ladders); err != nil {
 		return err
 	}
 	code := export.Terraform(ladders)

@@ -10,10 +10,11 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/nodewake/nodewake/internal/catalog"
+	"github.com/nodewake/nodewake/internal/cluster"
 	"github.com/nodewake/nodewake/internal/config"
 	"github.com/nodewake/nodewake/internal/fit"
 	"github.com/nodewake/nodewake/internal/kube"
-	"github.com/nodewake/nodewake/internal/provision/ladder"
 	"github.com/nodewake/nodewake/tagsync"
 )
 
@@ -83,7 +84,7 @@ func (c *syncCommand) run(cmd *cobra.Command) error {
 	}
 	if c.namespace != "" {
 		syncer.ConfigMaps = c.client.CoreV1().ConfigMaps(c.namespace)
-		syncer.Planned = ladder.NewCatalog(reader.Clients).Planned
+		syncer.Planned = catalog.New(reader.Clients).Planned
 	}
 	if !once {
 		return c.loop(ctx, syncer)
@@ -99,10 +100,10 @@ func (c *syncCommand) run(cmd *cobra.Command) error {
 	if err != nil {
 		return err
 	}
-	var pending []tagsync.Pending
+	var pending []cluster.Pending
 	var daemonSets []*appsv1.DaemonSet
 	if !result.Applied && c.client != nil {
-		if pending, daemonSets, err = tagsync.ReadPending(ctx, c.client); err != nil {
+		if pending, daemonSets, err = cluster.ReadPending(ctx, c.client); err != nil {
 			c.log.Warn("cannot tell which pending pods would wake a group", "error", err)
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
+	"github.com/nodewake/nodewake/internal/accelerator"
 	"github.com/nodewake/nodewake/internal/fit"
 )
 
@@ -19,9 +20,6 @@ const (
 
 // LabelAccelerator makes the autoscaler count a node as unready until it offers a GPU of a kind that it knows.
 const LabelAccelerator = "k8s.amazonaws.com/accelerator"
-
-// NvidiaGPU is the resource as which the autoscaler counts GPUs of every maker.
-const NvidiaGPU corev1.ResourceName = "nvidia.com/gpu"
 
 // Group is what the autoscaler knows of an Auto Scaling group.
 type Group struct {
@@ -59,7 +57,8 @@ func (g Group) Template() fit.Node {
 			corev1.ResourcePods:   *resource.NewQuantity(110, resource.DecimalSI),
 			corev1.ResourceCPU:    *resource.NewQuantity(g.VCPUs, resource.DecimalSI),
 			corev1.ResourceMemory: *resource.NewQuantity(g.MemoryMiB<<20, resource.BinarySI),
-			NvidiaGPU:             *resource.NewQuantity(g.GPUs, resource.DecimalSI),
+			// The autoscaler counts the GPUs of every maker as NVIDIA's.
+			accelerator.NvidiaGPU: *resource.NewQuantity(g.GPUs, resource.DecimalSI),
 		},
 		// The autoscaler adds a kube-proxy of its own to every template.
 		Daemons: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("100m"), corev1.ResourcePods: resource.MustParse("1")},

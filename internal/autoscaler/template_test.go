@@ -6,6 +6,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/nodewake/nodewake/internal/accelerator"
 )
 
 func TestTemplateReadsTagsAsTheAutoscalerDoes(t *testing.T) {
@@ -29,7 +31,7 @@ func TestTemplateReadsTagsAsTheAutoscalerDoes(t *testing.T) {
 	assert.Equal(t, []corev1.Taint{{Key: "valid", Effect: corev1.TaintEffectNoExecute}}, node.Taints)
 	assert.Equal(t, "3920m", node.Allocatable.Cpu().String())
 	assert.Equal(t, "16Gi", node.Allocatable.Memory().String(), "a bad quantity is dropped")
-	assert.Equal(t, "1", node.Allocatable.Name(NvidiaGPU, "").String(), "GPUs of every maker count as NVIDIA's")
+	assert.Equal(t, "1", node.Allocatable.Name(accelerator.NvidiaGPU, "").String(), "GPUs of every maker count as NVIDIA's")
 
 	group.Nodegroup = &Nodegroup{
 		Labels: map[string]string{"team": "new"},

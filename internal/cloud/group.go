@@ -11,6 +11,7 @@ import (
 	ekstypes "github.com/aws/aws-sdk-go-v2/service/eks/types"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/nodewake/nodewake/internal/accelerator"
 	"github.com/nodewake/nodewake/internal/autoscaler"
 	"github.com/nodewake/nodewake/internal/fit"
 	"github.com/nodewake/nodewake/internal/text"
@@ -53,6 +54,16 @@ func (g *Group) Type() *InstanceType {
 		return nil
 	}
 	return g.Types[0]
+}
+
+// Device returns the resource for the whole accelerators of the group's nodes. It is empty if they have none.
+func (g *Group) Device() corev1.ResourceName {
+	for _, vendor := range accelerator.Vendors {
+		if t := g.Type(); t != nil && t.Accelerators[vendor.Device] > 0 {
+			return vendor.Device
+		}
+	}
+	return ""
 }
 
 // Deleting reports whether the group is on its way out.

@@ -8,18 +8,8 @@ import (
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/nodewake/nodewake/internal/autoscaler"
+	"github.com/nodewake/nodewake/internal/accelerator"
 )
-
-// The resources that device plugins offer for EC2's accelerators, besides autoscaler.NvidiaGPU.
-const (
-	AMDGPU     corev1.ResourceName = "amd.com/gpu"
-	Gaudi      corev1.ResourceName = "habana.ai/gaudi"
-	Neuron     corev1.ResourceName = "aws.amazon.com/neuron"
-	NeuronCore corev1.ResourceName = "aws.amazon.com/neuroncore"
-)
-
-var gpuResources = map[string]corev1.ResourceName{"nvidia": autoscaler.NvidiaGPU, "amd": AMDGPU, "habana": Gaudi}
 
 // InstanceType is what EC2 says about an instance type. What it does not say is zero.
 type InstanceType struct {
@@ -95,18 +85,20 @@ func (t *InstanceType) readGPUs(gpus []ec2types.GpuDeviceInfo) {
 	for _, gpu := range gpus {
 		t.WholeGPUs += count(gpu.Count)
 		t.GPUModel = aws.ToString(gpu.Name)
-		if name, ok := gpuResources[strings.ToLower(aws.ToString(gpu.Manufacturer))]; ok {
-			// A fraction of a GPU has a count of 0, and is one device to the node.
-			t.Accelerators[name] += max(count(gpu.Count), count(gpu.LogicalGpuCount), 1)
+		for _, vendor := range accelerator.Vendors {
+			if vendor.Manufacturer != "" && strings.EqualFold(vendor.Manufacturer, aws.ToString(gpu.Manufacturer)) {
+				// A fraction of a GPU has a count of 0, and is one device to the node.
+				t.Accelerators[vendor.Device] += max(count(gpu.Count), count(gpu.LogicalGpuCount), 1)
+			}
 		}
 	}
 }
 
 func (t *InstanceType) readNeuron(devices []ec2types.NeuronDeviceInfo) {
 	for _, device := range devices {
-		t.Accelerators[Neuron] += count(device.Count)
+		t.Accelerators[accelerator.Neuron] += count(device.Count)
 		if device.CoreInfo != nil {
-			t.Accelerators[NeuronCore] += count(device.Count) * count(device.CoreInfo.Count)
+			t.Accelerators[accelerator.NeuronCore] += count(device.Count) * count(device.CoreInfo.Count)
 		}
 	}
 }

@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/nodewake/nodewake/internal/accelerator"
 	"github.com/nodewake/nodewake/internal/autoscaler"
 )
 
@@ -21,10 +22,7 @@ const (
 )
 
 // sizeResources are those that EC2 describes an instance type by.
-var sizeResources = []corev1.ResourceName{
-	corev1.ResourceCPU, corev1.ResourceMemory,
-	autoscaler.NvidiaGPU, "amd.com/gpu", "habana.ai/gaudi", "aws.amazon.com/neuron", "aws.amazon.com/neuroncore",
-}
+var sizeResources = append([]corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemory}, accelerator.CountedByEC2()...)
 
 var familySyntax = regexp.MustCompile(`^[a-z][a-z0-9]*(-[a-z0-9]+)?$`)
 

@@ -88,24 +88,24 @@ func judgeFlags(c *check, a *clusterAutoscaler) {
 	report := func(severity Severity, message, change string) {
 		c.report(severity, a.Name, message, c.editAutoscaler(a, change))
 	}
-	if provider := a.flags.last("cloud-provider"); provider != "" && provider != "aws" && !strings.Contains(provider, "$") {
+	if provider := a.flags.Last("cloud-provider"); provider != "" && provider != "aws" && !strings.Contains(provider, "$") {
 		report(Warning, "With --cloud-provider="+provider+" the autoscaler does not read Auto Scaling groups.", "Set --cloud-provider=aws")
 	}
-	if !a.flags.enabled("scale-down-enabled", true) {
+	if !a.flags.Enabled("scale-down-enabled", true) {
 		report(Error, "With --scale-down-enabled=false no group goes back to zero.", "Remove the flag")
 	}
-	if !a.flags.enabled("scale-up-from-zero", true) {
+	if !a.flags.Enabled("scale-up-from-zero", true) {
 		report(Warning, "With --scale-up-from-zero=false the autoscaler does nothing while the cluster has no ready node.", "Remove the flag")
 	}
-	expiry := a.flags.last("node-info-cache-expire-time")
+	expiry := a.flags.Last("node-info-cache-expire-time")
 	if kept, err := time.ParseDuration(expiry); expiry == "" || err == nil && kept > time.Hour {
 		report(Warning, fmt.Sprintf("The autoscaler remembers a group's last node for %s, and until then ignores changes to the group's tags.", cmp.Or(expiry, "ten years")),
 			"Set "+shortMemory)
 	}
-	if limit, _ := strconv.Atoi(a.flags.last("max-nodes-total")); limit > 0 && c.has(c.Nodes.Err) && len(c.Nodes.Value) >= limit {
+	if limit, _ := strconv.Atoi(a.flags.Last("max-nodes-total")); limit > 0 && c.has(c.Nodes.Err) && len(c.Nodes.Value) >= limit {
 		report(Error, fmt.Sprintf("The cluster has reached --max-nodes-total=%d, so no group wakes.", limit), "Raise the limit")
 	}
-	if expander := a.flags.last("expander"); expander == "random" || expander == "" && a.minor > 0 && a.minor < 33 {
+	if expander := a.flags.Last("expander"); expander == "random" || expander == "" && a.minor > 0 && a.minor < 33 {
 		report(Info, "The autoscaler picks at random among the groups that fit a pod, so it may wake a far larger node than is needed.", "Set --expander=least-waste")
 	}
 }
@@ -122,7 +122,7 @@ func judgeDiscovery(c *check, a *clusterAutoscaler) {
 }
 
 func judgeStartupTaints(c *check, a *clusterAutoscaler, groups []*group) {
-	startup := slices.Concat(a.flags["startup-taint"], a.flags["ignore-taint"])
+	startup := a.flags.StartupTaints()
 	unflagged, lasting := map[string][]string{}, map[string][]string{}
 	for _, g := range groups {
 		for _, taint := range g.AsAutoscalerSees(g.plan.After()).Template().Taints {

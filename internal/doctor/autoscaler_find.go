@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/version"
 
+	"github.com/nodewake/nodewake/internal/autoscaler"
 	"github.com/nodewake/nodewake/internal/cloud"
 	"github.com/nodewake/nodewake/internal/routing"
 )
@@ -24,7 +25,7 @@ type clusterAutoscaler struct {
 	container corev1.Container
 	// minor is 0 if the image's tag is no version.
 	minor uint
-	flags flags
+	flags autoscaler.Flags
 	// wantedTags are those of auto-discovery. An empty value asks only for the key.
 	wantedTags map[string]string
 	// findsSome is set if the flags can be read, and lead to at least one group.
@@ -41,7 +42,7 @@ func findAutoscalers(s *Snapshot) []clusterAutoscaler {
 		at := slices.IndexFunc(template.Spec.Containers, func(c corev1.Container) bool { return strings.Contains(c.Name+c.Image, "autoscaler") })
 		a := clusterAutoscaler{Deployment: deployment, container: template.Spec.Containers[max(at, 0)], wantedTags: map[string]string{}}
 		image, _, _ := strings.Cut(a.container.Image, "@")
-		a.minor, a.flags = minorOf(image[strings.LastIndexAny(image, ":/")+1:]), parseFlags(slices.Concat(a.container.Command, a.container.Args))
+		a.minor, a.flags = minorOf(image[strings.LastIndexAny(image, ":/")+1:]), autoscaler.ParseFlags(slices.Concat(a.container.Command, a.container.Args))
 		// The autoscaler merges the tags of all its discovery flags, and wants them all.
 		for _, spec := range a.flags["node-group-auto-discovery"] {
 			for tag := range strings.SplitSeq(strings.TrimPrefix(spec, "asg:tag="), ",") {

@@ -56,7 +56,7 @@ func judgeBalancing(c *check, a *clusterAutoscaler, groups []*group) {
 	}
 	switch {
 	case len(siblings) == 0:
-	case !a.flags.enabled("balance-similar-node-groups", false):
+	case !a.flags.Enabled("balance-similar-node-groups", false):
 		c.report(Warning, a.Name, "The autoscaler does not balance the per-zone groups "+some(siblings)+", so their nodes may all start in one zone.",
 			c.editAutoscaler(a, "Set --balance-similar-node-groups=true"))
 	case len(unlabelled) > 0:

@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/nodewake/nodewake/internal/accelerator"
 	"github.com/nodewake/nodewake/internal/fit"
 	"github.com/nodewake/nodewake/internal/routing"
 )
@@ -59,7 +60,7 @@ func newDrainer(c *check) *drainer {
 		}
 	}
 	for i := range c.entries {
-		if node := &c.entries[i].Node; deviceIn(node.Allocatable) == "" {
+		if node := &c.entries[i].Node; accelerator.DeviceIn(node.Allocatable) == "" {
 			d.plain = append(d.plain, node)
 		}
 	}
@@ -137,7 +138,7 @@ func (d *drainer) unevictable(pod *corev1.Pod) string {
 
 // skips reports whether the autoscaler spares nodes with such pods, which it does unless told otherwise.
 func (d *drainer) skips(kind string) bool {
-	return len(d.autoscalers) == 0 || d.autoscalers[0].flags.enabled("skip-nodes-with-"+kind, true)
+	return len(d.autoscalers) == 0 || d.autoscalers[0].flags.Enabled("skip-nodes-with-"+kind, true)
 }
 
 func (d *drainer) budgetsOf(pod *corev1.Pod) []budget {

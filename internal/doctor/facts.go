@@ -13,13 +13,14 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/nodewake/nodewake/internal/cloud"
+	"github.com/nodewake/nodewake/internal/cluster"
 	"github.com/nodewake/nodewake/internal/config"
 	"github.com/nodewake/nodewake/internal/fit"
 	"github.com/nodewake/nodewake/internal/inventory"
 	"github.com/nodewake/nodewake/internal/kube"
 	"github.com/nodewake/nodewake/internal/nodemodel"
 	"github.com/nodewake/nodewake/internal/routing"
-	"github.com/nodewake/nodewake/tagsync"
+	"github.com/nodewake/nodewake/internal/tagplan"
 )
 
 // maxPending bounds the pending pods that are tried on every group. A pod stands for the others of its owner.
@@ -39,7 +40,7 @@ type facts struct {
 
 	cluster routing.Cluster
 	podsOn  map[string][]*corev1.Pod
-	pending []tagsync.Pending
+	pending []cluster.Pending
 	// routed holds the pods that routing would send to each pool, were they created now.
 	routed map[*config.Pool][]routedPod
 
@@ -53,7 +54,7 @@ type facts struct {
 type group struct {
 	*cloud.Group
 
-	plan    *tagsync.Plan
+	plan    *tagplan.Plan
 	members []*corev1.Node
 	// node is what a real node offers, and proven the same without the word of other people's tags.
 	node, proven fit.Node
@@ -98,8 +99,8 @@ func newFacts(s *Snapshot, now time.Time) *facts {
 
 func (f *facts) modelGroups() {
 	nodes := nodemodel.IndexNodes(f.Nodes.Value)
-	plans := tagsync.Planner{Config: f.Config, Nodes: nodes, Now: f.now}.Plans(f.Groups.Value)
-	f.entries = slices.DeleteFunc(tagsync.Entries(plans, nil, nodes, f.daemons), func(e inventory.Entry) bool { return e.Closed != "" })
+	plans := tagplan.Planner{Config: f.Config, Nodes: nodes, Now: f.now}.Plans(f.Groups.Value)
+	f.entries = slices.DeleteFunc(cluster.Entries(plans, nil, nodes, f.daemons), func(e inventory.Entry) bool { return e.Closed != "" })
 	f.groupOf = map[*corev1.Node]*group{}
 	for _, plan := range plans {
 		g := &group{Group: plan.Group, plan: plan, members: nodes.Of(plan.Group)}
@@ -136,7 +137,7 @@ func (f *facts) sortPods() {
 			// Pods of one owner are alike but for their volumes.
 			owner := metav1.GetControllerOfNoCopy(pod)
 			if owner == nil || !owners[owner.UID] || len(f.cluster.BoundVolumes(pod)) > 0 {
-				f.pending = append(f.pending, tagsync.Pending{Name: nameOf(pod), Pod: f.cluster.Prepare(pod)})
+				f.pending = append(f.pending, cluster.Pending{Name: nameOf(pod), Pod: f.cluster.Prepare(pod)})
 			}
 			if owner != nil {
 				owners[owner.UID] = true

@@ -21,6 +21,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/cert"
 
+	"github.com/nodewake/nodewake/internal/accelerator"
 	"github.com/nodewake/nodewake/internal/autoscaler"
 	"github.com/nodewake/nodewake/internal/cloud"
 	"github.com/nodewake/nodewake/internal/config"
@@ -28,8 +29,8 @@ import (
 	"github.com/nodewake/nodewake/internal/inventory"
 	"github.com/nodewake/nodewake/internal/nodemodel"
 	"github.com/nodewake/nodewake/internal/routing"
+	"github.com/nodewake/nodewake/internal/tagplan"
 	"github.com/nodewake/nodewake/internal/text"
-	"github.com/nodewake/nodewake/tagsync"
 	"github.com/nodewake/nodewake/test/rig"
 )
 
@@ -65,9 +66,9 @@ func instanceType(name string) *cloud.InstanceType {
 		"m5.xlarge":   {VCPUs: 4, MemoryMiB: 16384, Interfaces: 4, AddressesPerInterface: 15},
 		"m5.2xlarge":  {VCPUs: 8, MemoryMiB: 32768, Interfaces: 4, AddressesPerInterface: 15},
 		"m5.4xlarge":  {VCPUs: 16, MemoryMiB: 65536, Interfaces: 8, AddressesPerInterface: 30},
-		"g5.xlarge":   {VCPUs: 4, MemoryMiB: 16384, WholeGPUs: 1, GPUModel: "A10G", Accelerators: devices{autoscaler.NvidiaGPU: 1}},
-		"g4ad.xlarge": {VCPUs: 4, MemoryMiB: 16384, WholeGPUs: 1, GPUModel: "Radeon Pro V520", Accelerators: devices{cloud.AMDGPU: 1}},
-		"inf2.xlarge": {VCPUs: 4, MemoryMiB: 16384, Accelerators: devices{cloud.Neuron: 1, cloud.NeuronCore: 2}},
+		"g5.xlarge":   {VCPUs: 4, MemoryMiB: 16384, WholeGPUs: 1, GPUModel: "A10G", Accelerators: devices{accelerator.NvidiaGPU: 1}},
+		"g4ad.xlarge": {VCPUs: 4, MemoryMiB: 16384, WholeGPUs: 1, GPUModel: "Radeon Pro V520", Accelerators: devices{accelerator.AMDGPU: 1}},
+		"inf2.xlarge": {VCPUs: 4, MemoryMiB: 16384, Accelerators: devices{accelerator.Neuron: 1, accelerator.NeuronCore: 2}},
 	}[name]
 	t.Name, t.Architecture, t.Nitro = name, "amd64", true
 	return &t
@@ -136,14 +137,14 @@ func addTaint(g *cloud.Group, taint string, effect ekstypes.TaintEffect) {
 }
 
 func (w *world) sync() {
-	for _, plan := range (tagsync.Planner{Config: w.Config, Nodes: nodemodel.IndexNodes(w.Nodes.Value), Now: now}).Plans(w.Groups.Value) {
+	for _, plan := range (tagplan.Planner{Config: w.Config, Nodes: nodemodel.IndexNodes(w.Nodes.Value), Now: now}).Plans(w.Groups.Value) {
 		plan.Group.Tags = plan.After()
 	}
 }
 
 func unsync(g *cloud.Group) {
 	maps.DeleteFunc(g.Tags, func(key, _ string) bool {
-		return strings.HasPrefix(key, autoscaler.TemplatePrefix) || key == tagsync.MarkerKey
+		return strings.HasPrefix(key, autoscaler.TemplatePrefix) || key == tagplan.MarkerKey
 	})
 }
 

@@ -10,9 +10,9 @@ import (
 	asgtypes "github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
 	"k8s.io/client-go/discovery"
 
+	"github.com/nodewake/nodewake/internal/catalog"
 	"github.com/nodewake/nodewake/internal/cloud"
 	"github.com/nodewake/nodewake/internal/kube"
-	"github.com/nodewake/nodewake/internal/provision/ladder"
 )
 
 // Sources is where a snapshot comes from. A client that could not be built gives its error to every read.
@@ -54,8 +54,8 @@ func (src Sources) gatherAWS(ctx context.Context, s *Snapshot) {
 	s.Groups = outcome(reader.Groups(ctx, s.Config.Sync.SelfManaged))
 	s.Refusals = map[string]error{}
 	reads.Go(func() {
-		for _, l := range ladder.NewCatalog(reader.Clients).Ladders(ctx, s.Config, s.Groups.Value, "") {
-			s.Refusals[l.Pool.Name] = l.Err
+		for _, l := range catalog.New(reader.Clients).Pools(ctx, s.Config, s.Groups.Value, "") {
+			s.Refusals[l.Config.Name] = l.Err
 		}
 	})
 	s.Activities = map[string]Read[[]asgtypes.Activity]{}

@@ -7,10 +7,10 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/nodewake/nodewake/internal/accelerator"
 	"github.com/nodewake/nodewake/internal/autoscaler"
-	"github.com/nodewake/nodewake/internal/cloud"
+	"github.com/nodewake/nodewake/internal/catalog"
 	"github.com/nodewake/nodewake/internal/fit"
-	"github.com/nodewake/nodewake/internal/provision/ladder"
 )
 
 func gpuGroups(c *check) {
@@ -26,7 +26,7 @@ func gpuGroups(c *check) {
 		if c.has(c.DaemonSets.Err) {
 			judgePlugin(c, g, device)
 		}
-		if device == autoscaler.NvidiaGPU {
+		if device == accelerator.NvidiaGPU {
 			c.has(c.Pods.Err)
 			unseenSlices(c, g, wanted)
 		}
@@ -34,7 +34,7 @@ func gpuGroups(c *check) {
 }
 
 // guessed reports whether the group's kubelet may have labels and taints that nothing has shown yet.
-func (g *group) guessed() bool { return g.CustomKubelet() && !g.witnessed() }
+func (g *group) guessed() bool { return g.CustomKubelet() && !g.sampled() }
 
 func untainted(c *check, g *group, device corev1.ResourceName) {
 	if slices.ContainsFunc(g.node.Taints, func(t corev1.Taint) bool { return fit.Repels(&t, nil) }) {
@@ -55,7 +55,7 @@ func judgeAcceleratorLabel(c *check, g *group) {
 		_, labelled = g.node.Labels[autoscaler.LabelAccelerator]
 	}
 	// The provisioner leaves the label off where a pool's nodes may never offer a whole GPU.
-	_, provisioned := ladder.Owner(g.Group)
+	_, provisioned := catalog.Owner(g.Group)
 	switch harm, sure := c.acceleratorLabelHarm(g); {
 	case labelled && harm != "":
 		severity := Warning
@@ -69,7 +69,7 @@ func judgeAcceleratorLabel(c *check, g *group) {
 		if g.guessed() {
 			severity = Info
 		}
-		label := autoscaler.LabelAccelerator + "=" + g.Type().AcceleratorName(g.Device())
+		label := autoscaler.LabelAccelerator + "=" + accelerator.LabelValue(g.Device(), g.Type().GPUModel)
 		c.reportOn(g, severity, fmt.Sprintf("The group lacks the label %s, so the autoscaler may start a second node while the first loads its drivers.", autoscaler.LabelAccelerator),
 			c.updateGroup(advise("Label its nodes %s", label), g, "--labels", "addOrUpdateLabels={"+label+"}"))
 	}
@@ -78,22 +78,24 @@ func judgeAcceleratorLabel(c *check, g *group) {
 // acceleratorLabelHarm says why a labelled node of the group would never become ready, and whether either answer is sure.
 func (c *check) acceleratorLabelHarm(g *group) (harm string, sure bool) {
 	device := g.Device()
+	vendor := accelerator.VendorOf(device)
 	_, offersWhole := g.node.Allocatable[device]
 	switch minor := c.autoscalerMinor(g); {
 	case device == "":
 		return g.Type().Name + " has none", true
-	case device == cloud.Neuron:
-		return "it does not count Neuron devices", true
+	case vendor.CountedSince == 0:
+		return fmt.Sprintf("it does not count %s", device), true
 	case !offersWhole:
 		return "the nodes offer only MIG or shared devices", true
 	case c.onlyThroughDRA(g, device):
-		return "the nodes offer GPUs only through DRA", g.witnessed()
-	case !g.witnessed() && cmp.Or(g.node.Labels["nvidia.com/mig.config"], "all-disabled") != "all-disabled":
+		return "the nodes offer GPUs only through DRA", g.sampled()
+	case !g.sampled() && cmp.Or(g.node.Labels["nvidia.com/mig.config"], "all-disabled") != "all-disabled":
 		// Whether any GPU is left whole shows only on a node.
 		return "", false
-	case device == autoscaler.NvidiaGPU || minor >= 35:
+	case max(minor, 1) >= vendor.CountedSince:
 		return "", true
-	case minor > 0 && minor <= 33:
+	case minor > 0 && minor < vendor.CountedSince-1:
+		// In the version between, it depends on the patch release.
 		return fmt.Sprintf("version 1.%d does not count %s", minor, device), true
 	default:
 		return "", false

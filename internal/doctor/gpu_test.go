@@ -10,7 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/nodewake/nodewake/internal/autoscaler"
-	"github.com/nodewake/nodewake/internal/provision/ladder"
+	"github.com/nodewake/nodewake/internal/catalog"
 	"github.com/nodewake/nodewake/test/rig"
 )
 
@@ -38,7 +38,7 @@ func TestGPUGroup(t *testing.T) {
 		}, "", ""},
 		{"no label by the provisioner's choice", func(w *world) {
 			delete(w.gpu.Nodegroup.Labels, autoscaler.LabelAccelerator)
-			w.gpu.Name, w.gpu.Nodegroup.Tags = ladder.NamePrefix+"gpu", ladder.Tags("prod", "gpu")
+			w.gpu.Name, w.gpu.Nodegroup.Tags = catalog.NamePrefix+"gpu", catalog.Tags("prod", "gpu")
 		}, "", ""},
 		{"the label on Neuron", becomes("inf2.xlarge", "neuron-device-plugin"), "error gpu-a", "removeLabels="},
 		{"no label on Neuron", func(w *world) {

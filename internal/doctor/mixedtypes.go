@@ -5,6 +5,7 @@ import (
 	"maps"
 	"strings"
 
+	"github.com/nodewake/nodewake/internal/accelerator"
 	"github.com/nodewake/nodewake/internal/cloud"
 	"github.com/nodewake/nodewake/internal/text"
 )
@@ -39,9 +40,9 @@ func sameSize(a, b *cloud.InstanceType) bool {
 
 func describeType(t *cloud.InstanceType) string {
 	parts := []string{text.Count(int(t.VCPUs), "vCPU"), fmt.Sprintf("%g GiB", float64(t.MemoryMiB)/1024)}
-	for _, device := range cloud.Devices {
-		if count := t.Accelerators[device]; count > 0 {
-			parts = append(parts, fmt.Sprintf("%d %s", count, device))
+	for _, vendor := range accelerator.Vendors {
+		if count := t.Accelerators[vendor.Device]; count > 0 {
+			parts = append(parts, fmt.Sprintf("%d %s", count, vendor.Device))
 		}
 	}
 	if t.Architecture == "arm64" {

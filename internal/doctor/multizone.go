@@ -7,10 +7,10 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/nodewake/nodewake/internal/cluster"
 	"github.com/nodewake/nodewake/internal/fit"
 	"github.com/nodewake/nodewake/internal/inventory"
 	"github.com/nodewake/nodewake/internal/routing"
-	"github.com/nodewake/nodewake/tagsync"
 )
 
 func multiZoneGroups(c *check) {
@@ -20,7 +20,7 @@ func multiZoneGroups(c *check) {
 	}
 	c.has(c.Pods.Err, c.VolumeClaims.Err, c.Volumes.Err)
 	// These pods wait although a group could run them, since the autoscaler expects no group's node to.
-	overlooked := slices.DeleteFunc(slices.Clone(c.pending), func(p tagsync.Pending) bool {
+	overlooked := slices.DeleteFunc(slices.Clone(c.pending), func(p cluster.Pending) bool {
 		return slices.ContainsFunc(c.entries, func(e inventory.Entry) bool { return e.Template != nil && p.Pod.Fits(e.Template) })
 	})
 	for _, g := range groups {
@@ -50,7 +50,7 @@ func multiZoneGroups(c *check) {
 }
 
 // inWrongZone names the pods that an empty group would wake for, were another of its zones the first.
-func inWrongZone(g *group, pods []tagsync.Pending, daemons []*fit.Pod) []string {
+func inWrongZone(g *group, pods []cluster.Pending, daemons []*fit.Pod) []string {
 	if !g.empty() {
 		return nil
 	}

@@ -9,18 +9,9 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/nodewake/nodewake/internal/autoscaler"
-	"github.com/nodewake/nodewake/internal/cloud"
+	"github.com/nodewake/nodewake/internal/accelerator"
 	"github.com/nodewake/nodewake/internal/fit"
 )
-
-// vendorWords are what the name or the image of a vendor's DaemonSet holds.
-var vendorWords = map[corev1.ResourceName][]string{
-	autoscaler.NvidiaGPU: {"nvidia", "nvcr.io", "nvdp"},
-	cloud.AMDGPU:         {"amdgpu", "amd-gpu", "rocm"},
-	cloud.Gaudi:          {"habana", "gaudi"},
-	cloud.Neuron:         {"neuron"},
-}
 
 // daemonSetsFor returns the indexes of a vendor's DaemonSets that have one of the roles.
 func (f *facts) daemonSetsFor(device corev1.ResourceName, roles ...string) []int {
@@ -28,7 +19,7 @@ func (f *facts) daemonSetsFor(device corev1.ResourceName, roles ...string) []int
 	for i, d := range f.DaemonSets.Value {
 		// NVIDIA's plugin shares its image with these two, which offer no device.
 		helper := strings.Contains(d.Name, "feature-discovery") || strings.Contains(d.Name, "mps-control")
-		if spec := &d.Spec.Template.Spec; !helper && mentions(d.Name, spec, roles...) && mentions(d.Name, spec, vendorWords[device]...) {
+		if spec := &d.Spec.Template.Spec; !helper && mentions(d.Name, spec, roles...) && mentions(d.Name, spec, accelerator.VendorOf(device).Keywords...) {
 			found = append(found, i)
 		}
 	}
@@ -48,17 +39,7 @@ func (f *facts) onlyThroughDRA(g *group, device corev1.ResourceName) bool {
 }
 
 func showsDevice(g *group, device corev1.ResourceName) bool {
-	return g.anyMember(func(n *corev1.Node) bool { return deviceIn(n.Status.Capacity) == device })
-}
-
-// deviceIn returns the kind of accelerator that a resource list has some of, or nothing.
-func deviceIn(resources corev1.ResourceList) corev1.ResourceName {
-	for name, quantity := range resources {
-		if device := cloud.DeviceOf(name); device != "" && quantity.Sign() > 0 {
-			return device
-		}
-	}
-	return ""
+	return g.anyMember(func(n *corev1.Node) bool { return accelerator.DeviceIn(n.Status.Capacity) == device })
 }
 
 // pluginInAMI holds for Bottlerocket's NVIDIA variants, which run the plugin as a service of the host.
@@ -96,13 +77,13 @@ func judgePlugin(c *check, g *group, device corev1.ResourceName) {
 	case shown && (!untolerated || misfits[0].Cause != fit.Taint):
 		// A plugin that goes by another name is at work.
 		return
-	case untolerated && !shown, g.witnessed() && !shown:
+	case untolerated && !shown, g.sampled() && !shown:
 		severity = Error
 	}
 	switch {
 	case plugin != nil:
 		c.reportOn(g, severity, fmt.Sprintf("The device plugin %s cannot run on the group: it %s.%s", nameOf(plugin), misfits, effect), c.admitPlugin(g, plugin))
-	case !g.witnessed() && c.hasDeployment("gpu-operator"):
+	case !g.sampled() && c.hasDeployment("gpu-operator"):
 		// The operator creates its plugin when it sees the first GPU node.
 	default:
 		c.reportOn(g, severity, fmt.Sprintf("Found no device plugin for %s. Without one, the group's nodes offer pods no device.", device),
@@ -129,7 +110,7 @@ func (c *check) admitPlugin(g *group, plugin *appsv1.DaemonSet) fix {
 // withDiscoveredLabels returns the group's node with the labels that a pod asks for and that feature discovery may yet add.
 func (f *facts) withDiscoveredLabels(g *group, spec *corev1.PodSpec) fit.Node {
 	node := g.node
-	if g.witnessed() || !g.CustomKubelet() && !f.discoversFeatures(g) {
+	if g.sampled() || !g.CustomKubelet() && !f.discoversFeatures(g) {
 		return node
 	}
 	node.Labels = map[string]string{}

@@ -6,6 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/nodewake/nodewake/internal/accelerator"
 	"github.com/nodewake/nodewake/internal/fit"
 	"github.com/nodewake/nodewake/internal/routing"
 	"github.com/nodewake/nodewake/internal/text"
@@ -43,12 +44,12 @@ func scaleDownBlocked(c *check) {
 
 func (f *facts) isIdleAccelerator(node *corev1.Node) bool {
 	g := f.groupOf[node]
-	accelerated := g != nil && g.Device() != "" || deviceIn(node.Status.Capacity) != ""
+	accelerated := g != nil && g.Device() != "" || accelerator.DeviceIn(node.Status.Capacity) != ""
 	// Karpenter has rules of its own.
 	if !accelerated || node.Labels[karpenterLabel] != "" || node.DeletionTimestamp != nil || g != nil && g.Deleting() {
 		return false
 	}
 	return !slices.ContainsFunc(f.podsOn[node.Name], func(pod *corev1.Pod) bool {
-		return !routing.IsDaemon(pod) && (len(pod.Spec.ResourceClaims) > 0 || deviceIn(fit.RequestsOf(pod).AddTo(nil)) != "")
+		return !routing.IsDaemon(pod) && (len(pod.Spec.ResourceClaims) > 0 || accelerator.DeviceIn(fit.RequestsOf(pod).AddTo(nil)) != "")
 	})
 }

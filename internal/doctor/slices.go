@@ -22,8 +22,7 @@ type sliceWish struct {
 func (f *facts) wantedSlices() []sliceWish {
 	var wishes []sliceWish
 	for _, p := range f.pending {
-		for _, request := range p.Pod.Requests {
-			name := request.Name
+		for name := range p.Pod.Requests {
 			offers := func(n *fit.Node) bool { return !n.Allocatable.Name(name, "").IsZero() && p.Pod.Suits(n) }
 			if isSlice(string(name)) && !f.anyEntry(offers) {
 				wishes = append(wishes, sliceWish{"pod " + p.Name, string(name), p.Pod.Suits, Error})

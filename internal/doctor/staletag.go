@@ -10,8 +10,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
+	"github.com/nodewake/nodewake/internal/accelerator"
 	"github.com/nodewake/nodewake/internal/autoscaler"
-	"github.com/nodewake/nodewake/internal/cloud"
 	"github.com/nodewake/nodewake/internal/config"
 	"github.com/nodewake/nodewake/internal/fit"
 	"github.com/nodewake/nodewake/internal/nodemodel"
@@ -118,7 +118,7 @@ func addedAtRuntime(key string) bool {
 		func(suffix string) bool { return strings.HasSuffix(domain, suffix) }) && key != autoscaler.LabelAccelerator
 }
 
-func (g *group) witnessed() bool { return len(g.plan.Model.Witnesses) > 0 }
+func (g *group) sampled() bool { return len(g.plan.Model.SampleNodes) > 0 }
 
 func (g *group) anyMember(test func(*corev1.Node) bool) bool {
 	return slices.ContainsFunc(g.members, test)
@@ -134,7 +134,7 @@ func (c *check) judgeLabel(g *group, key autoscaler.Key, value string) (Severity
 		return "", ""
 	case known:
 		return Warning, fmt.Sprintf("is wrong: the group's nodes have %q%s", have, effect)
-	case !g.witnessed() && (g.CustomKubelet() || addedAtRuntime(key.Name) || c.Config.Sync.LearnLabels.Match(key.Name)):
+	case !g.sampled() && (g.CustomKubelet() || addedAtRuntime(key.Name) || c.Config.Sync.LearnLabels.Match(key.Name)):
 		return Info, ""
 	default:
 		return Warning, "is backed by no label of the group or its nodes" + effect
@@ -148,7 +148,7 @@ func (c *check) judgeTaint(g *group, key autoscaler.Key, value string) (Severity
 	case autoscaler.IsPassingTaint(key.Name), nodemodel.IsAgentTaint(key.Name), slices.ContainsFunc(g.proven.Taints, same),
 		g.anyMember(func(n *corev1.Node) bool { return slices.ContainsFunc(n.Spec.Taints, same) }):
 		return "", ""
-	case !g.witnessed() && g.CustomKubelet():
+	case !g.sampled() && g.CustomKubelet():
 		return Info, ""
 	}
 	const problem = "is backed by no taint of the group or its nodes"
@@ -175,13 +175,13 @@ func judgeResource(g *group, key autoscaler.Key, claimed resource.Quantity) (Sev
 		return "", ""
 	case claimed.Equal(have):
 		return "", ""
-	case g.witnessed() && known:
+	case g.sampled() && known:
 		return Warning, wrong
 	case g.anyMember(func(n *corev1.Node) bool { return claimed.Equal(n.Status.Capacity[name]) && !claimed.IsZero() }):
 		return "", ""
 	case known && !claimed.IsZero() && claimed.Cmp(have) < 0:
 		return Warning, wrong
-	case g.witnessed(), g.Type() != nil && cloud.DeviceOf(name) != "" && g.Type().Accelerators[cloud.DeviceOf(name)] == 0:
+	case g.sampled(), g.Type() != nil && accelerator.DeviceOf(name) != "" && g.Type().Accelerators[accelerator.DeviceOf(name)] == 0:
 		return Warning, "is backed by nothing that the group's nodes offer, so the group wakes for pods that cannot run on it"
 	default:
 		// A plugin may share or split a device, or offer one that EC2 does not list.
@@ -196,7 +196,7 @@ func hardwareLimit(g *group, name corev1.ResourceName) (resource.Quantity, bool)
 		return *resource.NewQuantity(t.VCPUs, resource.DecimalSI), true
 	case t != nil && name == corev1.ResourceMemory:
 		return *resource.NewQuantity(t.MemoryMiB<<20, resource.BinarySI), true
-	case name == corev1.ResourceEphemeralStorage && (g.witnessed() || !g.CustomKubelet()):
+	case name == corev1.ResourceEphemeralStorage && (g.sampled() || !g.CustomKubelet()):
 		// The disk is what the kubelet offers, its reserve and a tenth, and a margin for rounding.
 		allocatable, known := g.proven.Allocatable[name]
 		return *resource.NewQuantity((allocatable.Value()+1<<30)/8*10, resource.BinarySI), known

@@ -9,17 +9,18 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/nodewake/nodewake/internal/autoscaler"
+	"github.com/nodewake/nodewake/internal/cluster"
 	"github.com/nodewake/nodewake/internal/config"
 	"github.com/nodewake/nodewake/internal/nodemodel"
+	"github.com/nodewake/nodewake/internal/tagplan"
 	"github.com/nodewake/nodewake/internal/text"
-	"github.com/nodewake/nodewake/tagsync"
 )
 
 // short spells node-template tags without their prefix, and leaves out the marker.
 func short(tags ...string) []string {
 	var names []string
 	for _, tag := range tags {
-		if tag != tagsync.MarkerKey {
+		if tag != tagplan.MarkerKey {
 			names = append(names, strings.TrimPrefix(tag, autoscaler.TemplatePrefix))
 		}
 	}
@@ -34,7 +35,7 @@ func tagsDrift(c *check) {
 		c.knowsNodesOf(g)
 		if g.plan.Err != nil {
 			c.reportOn(g, Warning, fmt.Sprintf("The group is not synced: %v.", g.plan.Err),
-				advise("If no newer nodewake wrote it, delete the tag").run(c.aws("autoscaling", "delete-tags", "--tags", asgTag(g, tagsync.MarkerKey))...))
+				advise("If no newer nodewake wrote it, delete the tag").run(c.aws("autoscaling", "delete-tags", "--tags", asgTag(g, tagplan.MarkerKey))...))
 		}
 		if g.plan.Changes() > 0 {
 			reportDrift(c, g)
@@ -54,7 +55,7 @@ func reportDrift(c *check, g *group) {
 	message := fmt.Sprintf("A sync would change %s: %s.", text.Count(g.plan.Changes(), "tag"), strings.Join(changes, "; "))
 	// The autoscaler copies a live node where it has one, and goes by the tags only where it has none.
 	if g.empty() {
-		if waiting := g.plan.Wakes(c.pending, c.daemons); len(waiting) > 0 {
+		if waiting := cluster.Wakes(g.plan, c.pending, c.daemons); len(waiting) > 0 {
 			severity = Error
 			message += " Until then the group does not wake for " + some(waiting) + "."
 		}
@@ -77,7 +78,7 @@ func tagBudget(c *check) {
 		for _, skipped := range g.plan.Skipped {
 			message := fmt.Sprintf("Tag %s is not written: %s.", short(skipped.Key)[0], skipped.Reason)
 			switch {
-			case skipped.Reason == tagsync.NoRoom:
+			case skipped.Reason == tagplan.NoRoom:
 				crowdedOut = append(crowdedOut, skipped.Key)
 			case isShadowed(g, skipped.Key):
 				c.reportOn(g, Info, message, advise("Give each of the group's taints a key of its own"))
@@ -87,7 +88,7 @@ func tagBudget(c *check) {
 		}
 		if len(crowdedOut) > 0 {
 			c.reportOn(g, Warning,
-				fmt.Sprintf("No room for %s, since %s: %s.", text.Count(len(crowdedOut), "tag"), tagsync.NoRoom, text.Some(short(crowdedOut...), 10)),
+				fmt.Sprintf("No room for %s, since %s: %s.", text.Count(len(crowdedOut), "tag"), tagplan.NoRoom, text.Some(short(crowdedOut...), 10)),
 				advise("Drop tags or labels that the group can do without, or narrow sync.learnLabels. This lists its tags").
 					run(c.aws("autoscaling", "describe-auto-scaling-groups", "--auto-scaling-group-names", g.ASGName(),
 						"--query", "AutoScalingGroups[].Tags[].Key")...))

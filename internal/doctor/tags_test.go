@@ -10,7 +10,7 @@ import (
 
 	"github.com/nodewake/nodewake/internal/autoscaler"
 	"github.com/nodewake/nodewake/internal/fit"
-	"github.com/nodewake/nodewake/tagsync"
+	"github.com/nodewake/nodewake/internal/tagplan"
 	"github.com/nodewake/nodewake/test/rig"
 )
 
@@ -26,7 +26,7 @@ func TestTagsDrift(t *testing.T) {
 		{"excluded", func(w *world) { unsync(w.gpu); w.configure(healthyPools + "sync: {exclude: [gpu-*]}") }, "", ""},
 		{"audit mode", func(w *world) { unsync(w.gpu); w.configure(healthyPools + "mode: audit") }, "info gpu-a", "mode: enforce"},
 		{"a sync by hand would use another config", func(w *world) { unsync(w.gpu); w.ConfigFrom = "infra" }, "warning gpu-a", "kubectl -n infra logs"},
-		{"a garbled marker", func(w *world) { w.gpu.Tags[tagsync.MarkerKey] = "?" }, "warning gpu-a", "garbled"},
+		{"a garbled marker", func(w *world) { w.gpu.Tags[tagplan.MarkerKey] = "?" }, "warning gpu-a", "garbled"},
 	})
 }
 

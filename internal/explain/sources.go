@@ -13,14 +13,15 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/nodewake/nodewake/internal/catalog"
 	"github.com/nodewake/nodewake/internal/cloud"
+	"github.com/nodewake/nodewake/internal/cluster"
 	"github.com/nodewake/nodewake/internal/config"
 	"github.com/nodewake/nodewake/internal/fit"
 	"github.com/nodewake/nodewake/internal/inventory"
 	"github.com/nodewake/nodewake/internal/kube"
 	"github.com/nodewake/nodewake/internal/nodemodel"
-	"github.com/nodewake/nodewake/internal/provision/ladder"
-	"github.com/nodewake/nodewake/tagsync"
+	"github.com/nodewake/nodewake/internal/tagplan"
 )
 
 // Sources are the places that facts about nodes can come from.
@@ -82,12 +83,12 @@ func (s *Sources) fromAWS(ctx context.Context, now time.Time) (*inventory.Invent
 	if err := errors.Join(noNodes, noDaemonSets); err != nil {
 		s.Log.Warn("live nodes and DaemonSets may not be counted", "error", err)
 	}
-	planned, err := ladder.NewCatalog(s.Reader.Clients).Planned(ctx, s.Config, groups)
+	planned, err := catalog.New(s.Reader.Clients).Planned(ctx, s.Config, groups)
 	if err != nil {
 		s.Log.Warn("the sizes of pools that cannot be provisioned are not counted", "error", err)
 	}
-	planner := tagsync.Planner{Config: s.Config, Nodes: nodemodel.IndexNodes(nodes), Now: now}
-	return &inventory.Inventory{Time: now, Entries: tagsync.Entries(planner.Plans(groups), planned, planner.Nodes, fit.DaemonPods(daemonSets))}, nil
+	planner := tagplan.Planner{Config: s.Config, Nodes: nodemodel.IndexNodes(nodes), Now: now}
+	return &inventory.Inventory{Time: now, Entries: cluster.Entries(planner.Plans(groups), planned, planner.Nodes, fit.DaemonPods(daemonSets))}, nil
 }
 
 func (s *Sources) published(ctx context.Context) (*inventory.Inventory, error) {

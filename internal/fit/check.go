@@ -113,8 +113,8 @@ func (p *Pod) checkTaints(n *Node, report report) bool {
 }
 
 func (p *Pod) checkRoom(n *Node, report report) bool {
-	for _, want := range p.Requests {
-		if want.Quantity.Cmp(n.Free(want.Name)) > 0 && !report(Misfit{Cause: Resource, Key: string(want.Name), pod: p, node: n}) {
+	for name, want := range p.Requests {
+		if want.Cmp(n.Free(name)) > 0 && !report(Misfit{Cause: Resource, Key: string(name), pod: p, node: n}) {
 			return false
 		}
 	}

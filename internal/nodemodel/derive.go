@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/version"
 
+	"github.com/nodewake/nodewake/internal/accelerator"
 	"github.com/nodewake/nodewake/internal/autoscaler"
 	"github.com/nodewake/nodewake/internal/cloud"
 	"github.com/nodewake/nodewake/internal/fit"
@@ -28,7 +29,7 @@ func derive(g *cloud.Group) Values {
 		return derived
 	}
 
-	derived.setCount(autoscaler.NvidiaGPU, 0)
+	derived.setCount(accelerator.NvidiaGPU, 0)
 	for name, devices := range t.Accelerators {
 		derived.setCount(name, devices)
 	}
@@ -70,7 +71,7 @@ func derivedLabels(g *cloud.Group) map[string]string {
 
 // labelsItsGPU reports whether the AMI marks NVIDIA hardware by itself, as AL2023 does from Kubernetes 1.35.
 func labelsItsGPU(g *cloud.Group) bool {
-	if t := g.Type(); t == nil || t.Accelerators[autoscaler.NvidiaGPU] == 0 || !strings.HasPrefix(amiTypeOf(g), "AL2023_") {
+	if t := g.Type(); t == nil || t.Accelerators[accelerator.NvidiaGPU] == 0 || !strings.HasPrefix(amiTypeOf(g), "AL2023_") {
 		return false
 	}
 	v, err := version.ParseGeneric(aws.ToString(g.Nodegroup.Version))

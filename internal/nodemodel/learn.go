@@ -9,8 +9,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
+	"github.com/nodewake/nodewake/internal/accelerator"
 	"github.com/nodewake/nodewake/internal/autoscaler"
-	"github.com/nodewake/nodewake/internal/cloud"
 	"github.com/nodewake/nodewake/internal/config"
 	"github.com/nodewake/nodewake/internal/fit"
 )
@@ -22,20 +22,17 @@ func wobbles(name corev1.ResourceName) bool {
 	return name == corev1.ResourceMemory || name == corev1.ResourceEphemeralStorage
 }
 
-// gpus are the resources that a plugin may split or share under other names of the same vendor.
-var gpus = []corev1.ResourceName{autoscaler.NvidiaGPU, cloud.AMDGPU, cloud.Gaudi}
-
 // DependsOnLaunch reports whether a new launch template or release can change the value.
 func DependsOnLaunch(key autoscaler.Key) bool {
 	name := corev1.ResourceName(key.Name)
 	return key.Kind == autoscaler.Resource && (name == corev1.ResourceCPU || name == corev1.ResourcePods || wobbles(name))
 }
 
-// Learn corrects m.Learned by what m.Witnesses show.
+// Learn corrects m.Learned by what m.SampleNodes show.
 func (m *Model) Learn(cfg *config.Config) {
 	m.Learned = overlay(m.Learned)
-	m.Witnesses = slices.DeleteFunc(m.Witnesses, m.hasLostDevice)
-	if len(m.Witnesses) > 0 {
+	m.SampleNodes = slices.DeleteFunc(m.SampleNodes, m.hasLostDevice)
+	if len(m.SampleNodes) > 0 {
 		m.learnResources()
 		m.learnTraits()
 	}
@@ -43,7 +40,7 @@ func (m *Model) Learn(cfg *config.Config) {
 }
 
 func (m *Model) witnessShows(key autoscaler.Key) bool {
-	return slices.ContainsFunc(m.Witnesses, func(n *corev1.Node) bool { return Shows(n, key) })
+	return slices.ContainsFunc(m.SampleNodes, func(n *corev1.Node) bool { return Shows(n, key) })
 }
 
 // mayLearn applies the allow-lists. A self-managed group declares nothing, so there the keys that pools name count too.
@@ -69,7 +66,7 @@ func (m *Model) mayLearn(key autoscaler.Key, cfg *config.Config) bool {
 
 func (m *Model) learnResources() {
 	largest := corev1.ResourceList{}
-	for _, node := range m.Witnesses {
+	for _, node := range m.SampleNodes {
 		for name, quantity := range m.testimony(node) {
 			if known, ok := largest[name]; !ok || quantity.Cmp(known) > 0 {
 				largest[name] = quantity
@@ -104,8 +101,11 @@ func (m *Model) testimony(node *corev1.Node) corev1.ResourceList {
 			told[name] = quantity
 		}
 	}
-	for _, gpu := range gpus {
-		m.judgeGPUs(told, gpu)
+	for _, vendor := range accelerator.Vendors {
+		// A plugin may split or share a GPU under other names of the same vendor.
+		if vendor.Cores == "" {
+			m.judgeGPUs(told, vendor.Device)
+		}
 	}
 	return told
 }
@@ -137,7 +137,7 @@ func (m *Model) hasLostDevice(node *corev1.Node) bool {
 	for device, installed := range t.Accelerators {
 		offered := node.Status.Capacity[device]
 		// Neuron cores may be paired by design, and are no other use of a device.
-		split := device == cloud.NeuronCore || device != cloud.Neuron && countOfVendor(node.Status.Capacity, device) > 1
+		split := device == accelerator.NeuronCore || device != accelerator.Neuron && countOfVendor(node.Status.Capacity, device) > 1
 		if offered.Sign() > 0 && offered.Value() < installed && !split {
 			return true
 		}
@@ -158,9 +158,9 @@ func countOfVendor(resources corev1.ResourceList, device corev1.ResourceName) in
 }
 
 func (m *Model) learnTraits() {
-	shared := agreed(m.Witnesses, m.awaitsPlugin)
+	shared := agreed(m.SampleNodes, m.awaitsPlugin)
 	// Nodes whose plugins are all still to come cannot show that a label has gone.
-	conclusive := slices.ContainsFunc(m.Witnesses, func(n *corev1.Node) bool { return !m.awaitsPlugin(n) })
+	conclusive := slices.ContainsFunc(m.SampleNodes, func(n *corev1.Node) bool { return !m.awaitsPlugin(n) })
 	maps.DeleteFunc(m.Learned, func(key autoscaler.Key, _ string) bool {
 		return key.Kind != autoscaler.Resource && (conclusive || m.witnessShows(key))
 	})

@@ -50,8 +50,8 @@ type Model struct {
 	Malformed Values
 	// Foreign holds the node-template tags that someone else put on the ASG.
 	Foreign Values
-	// Witnesses are the live nodes that can speak for the group.
-	Witnesses []*corev1.Node
+	// SampleNodes are the live nodes that can speak for the group.
+	SampleNodes []*corev1.Node
 }
 
 // New models a group on AWS's word alone.
@@ -81,7 +81,7 @@ func (m *Model) Keys() []autoscaler.Key {
 func (m *Model) Node() fit.Node {
 	g := m.Group
 	node := fit.Node{Labels: map[string]string{}, Allocatable: corev1.ResourceList{}}
-	for key, value := range overlay(hardware(g), m.gapFillers(), identity(g), m.Derived, m.witnessed(), m.Learned, m.Declared) {
+	for key, value := range overlay(hardware(g), m.gapFillers(), identity(g), m.Derived, m.sampled(), m.Learned, m.Declared) {
 		switch key.Kind {
 		case autoscaler.Label:
 			node.Labels[key.Name] = value
@@ -123,14 +123,14 @@ func (m *Model) gapFillers() Values {
 		if key.Kind == autoscaler.Taint && !m.Group.CustomKubelet() {
 			return true
 		}
-		return len(m.Witnesses) > 0 && !m.witnessShows(key)
+		return len(m.SampleNodes) > 0 && !m.witnessShows(key)
 	})
 	return fillers
 }
 
 // witnessed returns the labels and taints that all witnesses share. They hold now, but are not kept as tags.
-func (m *Model) witnessed() Values {
-	shared := agreed(m.Witnesses, nil)
+func (m *Model) sampled() Values {
+	shared := agreed(m.SampleNodes, nil)
 	if !m.Group.CustomKubelet() {
 		maps.DeleteFunc(shared, func(key autoscaler.Key, _ string) bool { return key.Kind == autoscaler.Taint })
 	}

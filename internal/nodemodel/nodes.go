@@ -57,8 +57,8 @@ func (ns Nodes) Of(g *cloud.Group) []*corev1.Node {
 	return members
 }
 
-// Witnesses returns the group's nodes that are like those it would launch now, and have settled.
-func (ns Nodes) Witnesses(g *cloud.Group, now time.Time) []*corev1.Node {
+// SampleNodes returns the group's nodes that are like those it would launch now, and have settled.
+func (ns Nodes) SampleNodes(g *cloud.Group, now time.Time) []*corev1.Node {
 	if g.ASG == nil || g.Partial != nil {
 		return nil
 	}

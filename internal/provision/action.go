@@ -13,9 +13,9 @@ import (
 	ekstypes "github.com/aws/aws-sdk-go-v2/service/eks/types"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/nodewake/nodewake/internal/catalog"
 	"github.com/nodewake/nodewake/internal/cloud"
 	"github.com/nodewake/nodewake/internal/config"
-	"github.com/nodewake/nodewake/internal/provision/ladder"
 )
 
 // Verb is what an action does to a group.
@@ -52,7 +52,7 @@ type Action struct {
 	Done      bool `json:"done"`
 
 	// spec is set for a creation, and target for all else.
-	spec   *ladder.Spec
+	spec   *catalog.Spec
 	target *group
 	change change
 	rank   int

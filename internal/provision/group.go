@@ -11,11 +11,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/version"
 
+	"github.com/nodewake/nodewake/internal/catalog"
 	"github.com/nodewake/nodewake/internal/cloud"
 	"github.com/nodewake/nodewake/internal/fit"
 	"github.com/nodewake/nodewake/internal/nodemodel"
-	"github.com/nodewake/nodewake/internal/provision/ladder"
-	"github.com/nodewake/nodewake/tagsync"
+	"github.com/nodewake/nodewake/internal/tagplan"
 )
 
 // Why a group is closed, as its closing taint says.
@@ -40,9 +40,9 @@ type group struct {
 	live    []*corev1.Node
 }
 
-func newGroup(tags *tagsync.Plan, facts *Facts) *group {
-	g := &group{Group: tags.Group, closing: ladder.Closing(tags.Group), live: facts.Nodes.Of(tags.Group)}
-	if pool, ours := ladder.Owner(g.Group); ours {
+func newGroup(tags *tagplan.Plan, facts *Facts) *group {
+	g := &group{Group: tags.Group, closing: catalog.Closing(tags.Group), live: facts.Nodes.Of(tags.Group)}
+	if pool, ours := catalog.Owner(g.Group); ours {
 		g.pool = pool
 	}
 	if tags.Model == nil || g.Unread() != nil || g.Closed() != "" {
@@ -51,7 +51,7 @@ func newGroup(tags *tagsync.Plan, facts *Facts) *group {
 	g.node = new(tags.Model.Node().WithDaemons(facts.Daemons))
 	for key, value := range tags.Model.Learned {
 		if quantity, err := fit.ParseQuantity(value); err == nil && nodemodel.DependsOnLaunch(key) {
-			g.learned = fit.Requests{{Name: corev1.ResourceName(key.Name), Quantity: quantity}}.AddTo(g.learned)
+			g.learned = fit.Requests{corev1.ResourceName(key.Name): quantity}.AddTo(g.learned)
 		}
 	}
 	return g
@@ -82,7 +82,7 @@ func (g *group) issues() string {
 }
 
 // outdated names a setting that differs from the spec's, and that only a new group can have without draining nodes.
-func (g *group) outdated(spec *ladder.Spec) string {
+func (g *group) outdated(spec *catalog.Spec) string {
 	have, want := g.Nodegroup, spec.Nodegroup
 	runs, err := version.ParseGeneric(aws.ToString(have.Version))
 	if cluster, unknown := version.ParseGeneric(aws.ToString(want.Version)); err == nil && unknown == nil && !g.CustomAMI() && runs.LessThan(cluster) {

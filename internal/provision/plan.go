@@ -11,12 +11,12 @@ import (
 	ekstypes "github.com/aws/aws-sdk-go-v2/service/eks/types"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/nodewake/nodewake/internal/catalog"
 	"github.com/nodewake/nodewake/internal/config"
 	"github.com/nodewake/nodewake/internal/fit"
 	"github.com/nodewake/nodewake/internal/nodemodel"
-	"github.com/nodewake/nodewake/internal/provision/ladder"
 	"github.com/nodewake/nodewake/internal/routing"
-	"github.com/nodewake/nodewake/tagsync"
+	"github.com/nodewake/nodewake/internal/tagplan"
 )
 
 // Facts is all that a plan is made from, besides the state.
@@ -24,9 +24,9 @@ type Facts struct {
 	Options
 
 	Config  *config.Config
-	Ladders []*ladder.Ladder
+	Ladders []*catalog.Pool
 	// Groups holds every managed group of the cluster, with its model.
-	Groups []*tagsync.Plan
+	Groups []*tagplan.Plan
 	Nodes  nodemodel.Nodes
 	// Pods holds the pending pods and, if Paced, the running ones.
 	Pods    []*corev1.Pod
@@ -98,7 +98,7 @@ func Decide(facts *Facts, state *State) *Plan {
 
 	pools := map[string]*PoolState{}
 	for _, l := range facts.Ladders {
-		name := l.Pool.Name
+		name := l.Config.Name
 		pools[name] = cmp.Or(state.Pools[name], &PoolState{})
 		report := p.decidePool(l, pools[name], waiting[name])
 		p.plan.Pools, p.plan.MaxVCPUs = append(p.plan.Pools, report), p.plan.MaxVCPUs+report.MaxVCPUs

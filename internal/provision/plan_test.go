@@ -15,9 +15,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"pgregory.net/rapid"
 
+	"github.com/nodewake/nodewake/internal/catalog"
 	"github.com/nodewake/nodewake/internal/fit"
-	"github.com/nodewake/nodewake/internal/provision/ladder"
-	"github.com/nodewake/nodewake/tagsync"
+	"github.com/nodewake/nodewake/internal/tagplan"
 )
 
 const prefix = "nw-p-m5-"
@@ -61,7 +61,7 @@ func TestWhatANodeReallyOffersHoldsForItsSizeEvenAfterItIsGone(t *testing.T) {
 	node, g := w.join(prefix+"xlarge-a"), w.groups[prefix+"xlarge-a"]
 	node.Status.Allocatable["memory"] = resource.MustParse("13Gi")
 	w.advance(5 * time.Minute)
-	g.Tags = tagsync.Planner{Config: w.config, Nodes: w.nodes, Now: w.now}.Plan(g).After()
+	g.Tags = tagplan.Planner{Config: w.config, Nodes: w.nodes, Now: w.now}.Plan(g).After()
 	w.expect("create 2xlarge-a", "create 2xlarge-b")
 
 	w.leave(g.Name, node)
@@ -298,7 +298,7 @@ func TestAnyHistoryEndsInTheSmallestSize(t *testing.T) {
 		w.expect()
 		require.Equal(r, []string{prefix + "large-a", prefix + "large-b"}, w.names())
 		for _, g := range w.groups {
-			require.Empty(r, ladder.Closing(g))
+			require.Empty(r, catalog.Closing(g))
 			require.Equal(r, w.version, *g.Nodegroup.Version)
 		}
 	})

@@ -77,8 +77,8 @@ func (p *planner) poolOf(pod *corev1.Pod) *config.Pool {
 	}
 	var chosen *config.Pool
 	for _, l := range p.Ladders {
-		if (chosen == nil || len(l.Pool.NodeSelector) > len(chosen.NodeSelector)) && asksFor(&pod.Spec, l.Pool.NodeSelector) {
-			chosen = l.Pool
+		if (chosen == nil || len(l.Config.NodeSelector) > len(chosen.NodeSelector)) && asksFor(&pod.Spec, l.Config.NodeSelector) {
+			chosen = l.Config
 		}
 	}
 	if chosen != nil {

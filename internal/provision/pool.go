@@ -8,9 +8,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/nodewake/nodewake/internal/catalog"
 	"github.com/nodewake/nodewake/internal/config"
 	"github.com/nodewake/nodewake/internal/fit"
-	"github.com/nodewake/nodewake/internal/provision/ladder"
 	"github.com/nodewake/nodewake/internal/provision/pace"
 )
 
@@ -28,7 +28,7 @@ type pool struct {
 
 // rung is a size of a pool.
 type rung struct {
-	*ladder.Size
+	*catalog.Size
 
 	slots []*slot
 	// offered is what real nodes of this size have shown, if any have.
@@ -42,7 +42,7 @@ type rung struct {
 
 // slot is the place of one group of a size.
 type slot struct {
-	spec *ladder.Spec
+	spec *catalog.Spec
 	// group is nil if none has the name.
 	group *group
 	// outdated says how the provisioner's group differs from the spec for good.
@@ -72,34 +72,34 @@ func (r *rung) has(such func(*group) bool) bool {
 // isOpen reports whether a group is staying, as far as its own marks tell.
 func isOpen(g *group) bool { return !g.Deleting() && g.closing == "" }
 
-func (p *planner) decidePool(l *ladder.Ladder, memory *PoolState, waiting []*waitingPod) PoolReport {
+func (p *planner) decidePool(l *catalog.Pool, memory *PoolState, waiting []*waitingPod) PoolReport {
 	if l.Err != nil {
-		return PoolReport{Name: l.Pool.Name, Sizes: []SizeReport{}, Error: l.Err.Error()}
+		return PoolReport{Name: l.Config.Name, Sizes: []SizeReport{}, Error: l.Err.Error()}
 	}
-	pl := &pool{planner: p, config: l.Pool, memory: memory}
-	pl.up, pl.down = pace.From(l.Pool.Provision.Behavior)
+	pl := &pool{planner: p, config: l.Config, memory: memory}
+	pl.up, pl.down = pace.From(l.Config.Provision.Behavior)
 	if err := pl.lay(l); err != nil {
-		return PoolReport{Name: l.Pool.Name, Sizes: []SizeReport{}, Error: err.Error()}
+		return PoolReport{Name: l.Config.Name, Sizes: []SizeReport{}, Error: err.Error()}
 	}
 	wish := pl.serve(waiting)
 	if p.Paced {
 		pl.grow(cmp.Or(wish, pl.repack(waiting)))
 		pl.shrink()
 	} else if wish != nil {
-		p.note(l.Pool.Name, wish.rung.Name, "would be added with --namespace: %s", wish.reason)
+		p.note(l.Config.Name, wish.rung.Name, "would be added with --namespace: %s", wish.reason)
 	}
 	pl.settle()
 	return pl.report(l)
 }
 
 // lay finds each spec's group. It fails if one cannot be read: nothing is decided on half of the facts.
-func (pl *pool) lay(l *ladder.Ladder) error {
+func (pl *pool) lay(l *catalog.Pool) error {
 	placed := map[*group]bool{}
 	for _, size := range l.Sizes {
 		r := &rung{Size: size, offered: pl.memory.Offered[size.Name]}
 		for _, spec := range size.Groups {
 			s := &slot{spec: spec, group: pl.groups[spec.Name]}
-			if s.ours() && s.group.pool != l.Pool.Name {
+			if s.ours() && s.group.pool != l.Config.Name {
 				return fmt.Errorf("node group %q belongs to pool %q: rename one of the pools", spec.Name, s.group.pool)
 			}
 			placed[s.group], r.slots = true, append(r.slots, s)
@@ -108,7 +108,7 @@ func (pl *pool) lay(l *ladder.Ladder) error {
 	}
 	for _, tags := range pl.Groups {
 		switch g := pl.groups[tags.Group.Name]; {
-		case !placed[g] && g.pool != l.Pool.Name:
+		case !placed[g] && g.pool != l.Config.Name:
 		case g.Unread() != nil:
 			return fmt.Errorf("node group %q cannot be read: %w", g.Name, g.Unread())
 		case !placed[g]:

@@ -15,10 +15,10 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/nodewake/nodewake/internal/autoscaler"
+	"github.com/nodewake/nodewake/internal/catalog"
 	"github.com/nodewake/nodewake/internal/cloud"
 	"github.com/nodewake/nodewake/internal/config"
-	"github.com/nodewake/nodewake/internal/provision/ladder"
-	"github.com/nodewake/nodewake/tagsync"
+	"github.com/nodewake/nodewake/internal/tagplan"
 )
 
 const (
@@ -33,7 +33,7 @@ type Provisioner struct {
 	Options
 
 	Reader  *cloud.Reader
-	Catalog *ladder.Catalog
+	Catalog *catalog.Catalog
 	Config  func() *config.Config
 	Log     *slog.Logger
 	// DryRun writes nothing anywhere.
@@ -105,16 +105,16 @@ func (p *Provisioner) gather(ctx context.Context) (*Facts, error) {
 	for i, tags := range facts.Groups {
 		groups[i] = tags.Group
 	}
-	facts.Ladders = p.Catalog.Ladders(ctx, facts.Config, groups, aws.ToString(cluster.Version))
+	facts.Ladders = p.Catalog.Pools(ctx, facts.Config, groups, aws.ToString(cluster.Version))
 	return facts, nil
 }
 
-func (p *Provisioner) readGroups(ctx context.Context, facts *Facts) ([]*tagsync.Plan, error) {
+func (p *Provisioner) readGroups(ctx context.Context, facts *Facts) ([]*tagplan.Plan, error) {
 	groups, err := p.Reader.Groups(ctx, false)
 	if err != nil {
 		return nil, err
 	}
-	return tagsync.Planner{Config: facts.Config, Nodes: facts.Nodes, Now: facts.Now}.Plans(groups), nil
+	return tagplan.Planner{Config: facts.Config, Nodes: facts.Nodes, Now: facts.Now}.Plans(groups), nil
 }
 
 func (p *Provisioner) recall(ctx context.Context) (state *State, err error) {
@@ -171,11 +171,11 @@ func (p *Provisioner) carryOut(ctx context.Context, plan *Plan, state *State, fa
 
 // tagNewGroups writes a new group's first node-template tags, without which the autoscaler would overrate
 // its nodes until the syncer's next pass. From then on the tags are the syncer's alone.
-func (p *Provisioner) tagNewGroups(ctx context.Context, plan *Plan, groups []*tagsync.Plan) {
+func (p *Provisioner) tagNewGroups(ctx context.Context, plan *Plan, groups []*tagplan.Plan) {
 	p.creating = false
 	for _, tags := range groups {
 		g := tags.Group
-		pool, ours := ladder.Owner(g)
+		pool, ours := catalog.Owner(g)
 		if !ours {
 			continue
 		}

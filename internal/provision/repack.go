@@ -8,8 +8,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/nodewake/nodewake/internal/catalog"
 	"github.com/nodewake/nodewake/internal/fit"
-	"github.com/nodewake/nodewake/internal/provision/ladder"
 	"github.com/nodewake/nodewake/internal/provision/pace"
 	"github.com/nodewake/nodewake/internal/provision/pack"
 	"github.com/nodewake/nodewake/internal/routing"
@@ -91,7 +91,7 @@ func (pl *pool) packingProblem(waiting []*waitingPod) *pack.Problem {
 		if first < 0 {
 			continue
 		}
-		sizes[at] = pack.Size{Room: axes.Of(r.slots[first].node.Free), Price: r.VCPUs + deviceWeight*ladder.Devices(r.InstanceType)}
+		sizes[at] = pack.Size{Room: axes.Of(r.slots[first].node.Free), Price: r.VCPUs + deviceWeight*catalog.Devices(r.InstanceType)}
 		for i, pod := range pods {
 			if sizes[at].Room.Holds(&items[i].Need) && slices.ContainsFunc(r.slots, func(s *slot) bool { return s.node != nil && pod.Suits(s.node) }) {
 				items[i].Fits = items[i].Fits.With(at)

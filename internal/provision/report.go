@@ -9,7 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/nodewake/nodewake/internal/provision/ladder"
+	"github.com/nodewake/nodewake/internal/catalog"
 	"github.com/nodewake/nodewake/internal/text"
 )
 
@@ -39,8 +39,8 @@ type SizeReport struct {
 	Nodes int32 `json:"nodes"`
 }
 
-func (pl *pool) report(l *ladder.Ladder) PoolReport {
-	report := PoolReport{Name: l.Pool.Name, From: l.From.Name, Family: l.Family, MaxVCPUs: l.MaxVCPUs()}
+func (pl *pool) report(l *catalog.Pool) PoolReport {
+	report := PoolReport{Name: l.Config.Name, From: l.From.Name, Family: l.Family, MaxVCPUs: l.MaxVCPUs()}
 	for _, r := range pl.rungs {
 		size := SizeReport{InstanceType: r.Name, VCPUs: r.VCPUs, MemoryMiB: r.MemoryMiB, Accelerators: r.Accelerators, Present: r.kept}
 		for _, s := range r.slots {

@@ -9,7 +9,7 @@ import (
 	ekstypes "github.com/aws/aws-sdk-go-v2/service/eks/types"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/nodewake/nodewake/internal/provision/ladder"
+	"github.com/nodewake/nodewake/internal/catalog"
 	"github.com/nodewake/nodewake/internal/routing"
 )
 
@@ -94,7 +94,7 @@ func (pl *pool) settleStrays() {
 			pl.note(g.pool, g.Name, "will be deleted once it is empty and has a successor: %s", reason)
 			want := settingsOf(g.Nodegroup)
 			if want.taints = pl.config.GroupTaints(); g.Type() != nil {
-				want.labels = ladder.Labels(pl.config, g.Type())
+				want.labels = catalog.Labels(pl.config, g.Type())
 			}
 			if succeeded {
 				want.bounds = bounds{Min: 0, Max: 1}

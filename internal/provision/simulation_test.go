@@ -12,9 +12,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/nodewake/nodewake/internal/catalog"
 	"github.com/nodewake/nodewake/internal/fit"
 	"github.com/nodewake/nodewake/internal/nodemodel"
-	"github.com/nodewake/nodewake/internal/provision/ladder"
 	"github.com/nodewake/nodewake/internal/provision/pack"
 )
 
@@ -236,7 +236,7 @@ func (s *simulation) scaleUp(waiting []*job) {
 	count, leastWaste := 0, math.Inf(1)
 	for _, name := range s.names() {
 		g := s.groups[name]
-		if g.Closed() != "" || ladder.Closing(g) != "" {
+		if g.Closed() != "" || catalog.Closing(g) != "" {
 			continue
 		}
 		whole := s.axes.Of(new(nodemodel.New(g).Node().WithDaemons(s.daemons)).Free)

@@ -17,13 +17,13 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/nodewake/nodewake/internal/autoscaler"
+	"github.com/nodewake/nodewake/internal/catalog"
 	"github.com/nodewake/nodewake/internal/cloud"
 	"github.com/nodewake/nodewake/internal/config"
 	"github.com/nodewake/nodewake/internal/fit"
 	"github.com/nodewake/nodewake/internal/kube"
 	"github.com/nodewake/nodewake/internal/nodemodel"
-	"github.com/nodewake/nodewake/internal/provision/ladder"
-	"github.com/nodewake/nodewake/tagsync"
+	"github.com/nodewake/nodewake/internal/tagplan"
 )
 
 // world is a cluster in memory, on a clock that the test moves.
@@ -35,7 +35,7 @@ type world struct {
 	config  *config.Config
 	version string
 	from    *cloud.Group
-	subnets []ladder.Subnet
+	subnets []catalog.Subnet
 	groups  map[string]*cloud.Group
 	nodes   nodemodel.Nodes
 	pods    []*corev1.Pod
@@ -49,12 +49,12 @@ type world struct {
 }
 
 // m5 is the family as EC2 describes it, up to m5.8xlarge.
-func m5(zones ...string) (offers []ladder.Offer) {
+func m5(zones ...string) (offers []catalog.Offer) {
 	for _, t := range []struct {
 		size                         string
 		vCPUs, interfaces, addresses int64
 	}{{"large", 2, 3, 10}, {"xlarge", 4, 4, 15}, {"2xlarge", 8, 4, 15}, {"4xlarge", 16, 8, 30}, {"8xlarge", 32, 8, 30}} {
-		offers = append(offers, ladder.Offer{Zones: zones, InstanceType: &cloud.InstanceType{
+		offers = append(offers, catalog.Offer{Zones: zones, InstanceType: &cloud.InstanceType{
 			Name: "m5." + t.size, Architecture: "amd64", VCPUs: t.vCPUs, MemoryMiB: t.vCPUs * 4096,
 			Interfaces: t.interfaces, AddressesPerInterface: t.addresses, Nitro: true,
 		}})
@@ -69,7 +69,7 @@ func newWorld(t testing.TB, zones, provision string) *world {
 		groups: map[string]*cloud.Group{}, nodes: nodemodel.Nodes{}, due: map[string]time.Time{}, state: `{"version": 1}`,
 	}
 	for _, letter := range zones {
-		w.subnets = append(w.subnets, ladder.Subnet{ID: "subnet-" + string(letter), Zone: fit.Zone{Name: string(letter)}})
+		w.subnets = append(w.subnets, catalog.Subnet{ID: "subnet-" + string(letter), Zone: fit.Zone{Name: string(letter)}})
 	}
 	w.from = &cloud.Group{
 		Name: "base", Cluster: "prod", Types: []*cloud.InstanceType{m5()[0].InstanceType},
@@ -98,13 +98,13 @@ func (w *world) facts() *Facts {
 	}
 	for i := range w.config.Pools {
 		if pool := &w.config.Pools[i]; pool.Provision != nil {
-			l, err := ladder.Build(pool, w.from, w.version, w.subnets, m5(zones...))
+			l, err := catalog.Build(pool, w.from, w.version, w.subnets, m5(zones...))
 			require.NoError(w.t, err)
 			facts.Ladders = append(facts.Ladders, l)
 		}
 	}
 	for _, name := range w.names() {
-		facts.Groups = append(facts.Groups, tagsync.Planner{Config: w.config, Nodes: w.nodes, Now: w.now}.Plan(w.groups[name]))
+		facts.Groups = append(facts.Groups, tagplan.Planner{Config: w.config, Nodes: w.nodes, Now: w.now}.Plan(w.groups[name]))
 	}
 	return facts
 }
@@ -144,7 +144,7 @@ func (w *world) apply(a *Action) {
 		w.groups[a.Group], w.due[a.Group] = g, w.now.Add(w.lag)
 	case Delete:
 		if g.Nodegroup.Status != ekstypes.NodegroupStatusCreateFailed {
-			require.NotEmpty(w.t, ladder.Closing(g), "%s is deleted while open", a.Group)
+			require.NotEmpty(w.t, catalog.Closing(g), "%s is deleted while open", a.Group)
 			require.Zero(w.t, *g.ASG.DesiredCapacity, "%s is deleted with nodes", a.Group)
 		}
 		g.Nodegroup.Status, w.due[a.Group] = ekstypes.NodegroupStatusDeleting, w.now.Add(w.lag)

@@ -8,22 +8,22 @@ import (
 	"github.com/mitchellh/go-wordwrap"
 	"go.yaml.in/yaml/v3"
 
+	"github.com/nodewake/nodewake/internal/catalog"
 	"github.com/nodewake/nodewake/internal/cloud"
 	"github.com/nodewake/nodewake/internal/config"
-	"github.com/nodewake/nodewake/internal/provision/ladder"
 	"github.com/nodewake/nodewake/internal/routing"
+	"github.com/nodewake/nodewake/internal/tagplan"
 	"github.com/nodewake/nodewake/internal/text"
-	"github.com/nodewake/nodewake/tagsync"
 )
 
 // Config returns a commented config for a cluster's groups. It refuses to guess at a group that could not be read.
 func Config(cluster string, groups []*cloud.Group, selfManaged bool) (string, error) {
 	var usable []*group
-	for _, plan := range (tagsync.Planner{Config: config.Default()}).Plans(groups) {
+	for _, plan := range (tagplan.Planner{Config: config.Default()}).Plans(groups) {
 		if err := cmp.Or(plan.Group.Err, plan.Group.Partial); err != nil {
 			return "", fmt.Errorf("node group %q: %w", plan.Group.Name, err)
 		}
-		if plan.Group.Closed() == "" && ladder.Closing(plan.Group) == "" {
+		if plan.Group.Closed() == "" && catalog.Closing(plan.Group) == "" {
 			usable = append(usable, newGroup(plan.Model))
 		}
 	}

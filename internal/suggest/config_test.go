@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/yaml"
 
+	"github.com/nodewake/nodewake/internal/accelerator"
 	"github.com/nodewake/nodewake/internal/autoscaler"
 	"github.com/nodewake/nodewake/internal/cloud"
 	"github.com/nodewake/nodewake/internal/config"
@@ -69,7 +70,7 @@ func brief(pool config.Pool) string {
 }
 
 func TestPools(t *testing.T) {
-	const gpu = autoscaler.NvidiaGPU
+	const gpu = accelerator.NvidiaGPU
 	selfManaged := func(tags map[string]string) func(*cloud.Group) {
 		return func(g *cloud.Group) { g.Nodegroup, g.Tags = nil, tags }
 	}
@@ -81,8 +82,8 @@ func TestPools(t *testing.T) {
 		{"no groups", nil, nil},
 		{"plain groups need no pool", []*cloud.Group{managed("web", "", "team=web")}, nil},
 		{"a pool for each vendor, before the system's", []*cloud.Group{
-			managed("core", "", "role=core", "!CriticalAddonsOnly=true"), managed("inf", cloud.Neuron, "chip=inf2", "!aws.amazon.com/neuron=true"),
-			managed("amd", cloud.AMDGPU, "usage=gpu", "maker=amd"), managed("a10", gpu, "usage=gpu", "maker=nvidia", "!dedicated=gpu"),
+			managed("core", "", "role=core", "!CriticalAddonsOnly=true"), managed("inf", accelerator.Neuron, "chip=inf2", "!aws.amazon.com/neuron=true"),
+			managed("amd", accelerator.AMDGPU, "usage=gpu", "maker=amd"), managed("a10", gpu, "usage=gpu", "maker=nvidia", "!dedicated=gpu"),
 		}, []string{
 			"gpu [nvidia.com/*] {maker=nvidia} dedicated=gpu", "amd-gpu [amd.com/*] {maker=amd}",
 			"neuron [aws.amazon.com/neuron*] {chip=inf2} aws.amazon.com/neuron", "system [kube-system] {role=core} CriticalAddonsOnly",
@@ -158,7 +159,7 @@ func TestTheDoctorAcceptsEverySuggestion(t *testing.T) {
 			for _, at := range s.Perm(len(traits))[:s.IntN(4)] {
 				own = append(own, traits[at])
 			}
-			groups = append(groups, managed(fmt.Sprint("g", i), sample.Pick(s, "", "", autoscaler.NvidiaGPU, autoscaler.NvidiaGPU, cloud.Neuron), own...))
+			groups = append(groups, managed(fmt.Sprint("g", i), sample.Pick(s, "", "", accelerator.NvidiaGPU, accelerator.NvidiaGPU, accelerator.Neuron), own...))
 		}
 		cfg, written := suggested(t, groups)
 		for _, finding := range doctor.Judge(&doctor.Snapshot{Config: cfg, Groups: doctor.Read[[]*cloud.Group]{Value: groups}}, time.Time{}) {

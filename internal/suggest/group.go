@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/nodewake/nodewake/internal/accelerator"
 	"github.com/nodewake/nodewake/internal/autoscaler"
 	"github.com/nodewake/nodewake/internal/cloud"
 	"github.com/nodewake/nodewake/internal/config"
@@ -72,7 +73,7 @@ func (g *group) isSystem() bool {
 
 // isRoleTaint reports whether a taint only says what its group's role says.
 func isRoleTaint(taint corev1.Taint) bool {
-	return taint.Key == addonsTaint || cloud.DeviceOf(corev1.ResourceName(taint.Key)) != ""
+	return taint.Key == addonsTaint || accelerator.DeviceOf(corev1.ResourceName(taint.Key)) != ""
 }
 
 // reserved reports whether the group turns pods away with a taint that some of its fellows do not have.

@@ -10,8 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/nodewake/nodewake/internal/autoscaler"
-	"github.com/nodewake/nodewake/internal/cloud"
+	"github.com/nodewake/nodewake/internal/accelerator"
 	"github.com/nodewake/nodewake/internal/config"
 )
 
@@ -34,17 +33,15 @@ type role struct {
 }
 
 // roles are in the order of their pools: a pod that asks for a device needs it wherever it lives.
-var roles = []role{
-	deviceRole("gpu", autoscaler.NvidiaGPU),
-	deviceRole("amd-gpu", cloud.AMDGPU),
-	deviceRole("gaudi", cloud.Gaudi),
-	deviceRole("neuron", cloud.Neuron),
-	{"system", config.Match{Namespaces: config.Globs{"kube-system"}}, (*group).isSystem},
-}
+var roles = append(deviceRoles(), role{"system", config.Match{Namespaces: config.Globs{"kube-system"}}, (*group).isSystem})
 
-func deviceRole(name string, device corev1.ResourceName) role {
-	match := config.Match{Resources: config.Globs{config.Glob(cloud.DevicePrefix(device) + "*")}}
-	return role{name, match, func(g *group) bool { return g.Device() == device && !g.isWindows() }}
+func deviceRoles() []role {
+	var all []role
+	for _, vendor := range accelerator.Vendors {
+		match := config.Match{Resources: config.Globs{config.Glob(vendor.Prefix + "*")}}
+		all = append(all, role{vendor.PoolName, match, func(g *group) bool { return g.Device() == vendor.Device && !g.isWindows() }})
+	}
+	return all
 }
 
 // suggestPools also returns the groups that need no pool, or cannot have one.

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/nodewake/nodewake/internal/autoscaler"
-	"github.com/nodewake/nodewake/tagsync"
+	"github.com/nodewake/nodewake/internal/tagplan"
 )
 
 var jobs = map[string]func(Scope) []Statement{
@@ -56,7 +56,7 @@ func modelReads(s Scope, more ...string) []Statement {
 }
 
 func withOwnTagKeys(groups Condition) Condition {
-	groups["ForAllValues:StringLike"] = map[string][]string{"aws:TagKeys": {autoscaler.TemplatePrefix + "*", tagsync.MarkerKey}}
+	groups["ForAllValues:StringLike"] = map[string][]string{"aws:TagKeys": {autoscaler.TemplatePrefix + "*", tagplan.MarkerKey}}
 	return groups
 }
 

@@ -5,21 +5,21 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/nodewake/nodewake/internal/provision/ladder"
+	"github.com/nodewake/nodewake/internal/catalog"
 )
 
 func provisionStatements(s Scope) []Statement {
 	// The provisioner reads no self-managed group.
 	s.SelfManaged = false
-	tags := ladder.Tags(s.Cluster, "")
+	tags := catalog.Tags(s.Cluster, "")
 	owned := func(prefix string) Condition {
-		return Condition{"StringEquals": {prefix + ladder.OwnerTag: {tags[ladder.OwnerTag]}}}
+		return Condition{"StringEquals": {prefix + catalog.OwnerTag: {tags[catalog.OwnerTag]}}}
 	}
 	onlyOwnTags := owned("aws:RequestTag/")
 	onlyOwnTags["ForAllValues:StringLike"] = map[string][]string{"aws:TagKeys": slices.Sorted(maps.Keys(tags))}
-	cluster, ownGroups := s.arn("eks", "cluster/"+s.Cluster), s.arn("eks", "nodegroup/"+s.Cluster+"/"+ladder.NamePrefix+"*/*")
+	cluster, ownGroups := s.arn("eks", "cluster/"+s.Cluster), s.arn("eks", "nodegroup/"+s.Cluster+"/"+catalog.NamePrefix+"*/*")
 	ownASGs := asgTagIs("eks:cluster-name", s.Cluster)
-	ownASGs["StringLike"] = map[string][]string{"autoscaling:ResourceTag/eks:nodegroup-name": {ladder.NamePrefix + "*"}}
+	ownASGs["StringLike"] = map[string][]string{"autoscaling:ResourceTag/eks:nodegroup-name": {catalog.NamePrefix + "*"}}
 
 	return slices.Concat(modelReads(s), []Statement{
 		s.onCluster("ReadCluster", "eks:DescribeCluster"),

@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/nodewake/nodewake/internal/autoscaler"
-	"github.com/nodewake/nodewake/tagsync"
+	"github.com/nodewake/nodewake/internal/tagplan"
 	"github.com/nodewake/nodewake/test/rig"
 )
 
@@ -189,7 +189,7 @@ func TestRemoveWaitsForTheLease(t *testing.T) {
 	refused := rig.Run(t, s.command(t, "sync", "--remove"))
 	assert.Equal(t, 1, refused.ExitCode)
 	assert.Contains(t, refused.Stderr, "holds the lease")
-	assert.Contains(t, s.sync(t, "--remove", "--dry-run")["gpu"].Remove, tagsync.MarkerKey)
+	assert.Contains(t, s.sync(t, "--remove", "--dry-run")["gpu"].Remove, tagplan.MarkerKey)
 	assert.NotEmpty(t, s.templateTags(t, "gpu"))
 
 	_, err := syncer.Terminate()

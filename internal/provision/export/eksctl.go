@@ -11,8 +11,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/yaml"
 
+	"github.com/nodewake/nodewake/internal/catalog"
 	"github.com/nodewake/nodewake/internal/cloud"
-	"github.com/nodewake/nodewake/internal/provision/ladder"
 )
 
 type clusterConfig struct {
@@ -50,7 +50,7 @@ type launchTemplate struct {
 }
 
 // Eksctl returns a ClusterConfig with every group of the ladders.
-func Eksctl(cluster, region string, ladders []*ladder.Ladder) (string, error) {
+func Eksctl(cluster, region string, ladders []*catalog.Pool) (string, error) {
 	doc := clusterConfig{APIVersion: "eksctl.io/v1alpha5", Kind: "ClusterConfig", ManagedNodeGroups: []managedNodeGroup{}}
 	doc.Metadata.Name, doc.Metadata.Region = cluster, region
 	for _, spec := range specs(ladders) {
@@ -61,7 +61,7 @@ func Eksctl(cluster, region string, ladders []*ladder.Ladder) (string, error) {
 		}
 		group := managedNodeGroup{
 			Name: spec.Name, InstanceTypes: ng.InstanceTypes, AMIFamily: family, Spot: ng.CapacityType == ekstypes.CapacityTypesSpot,
-			Subnets: ng.Subnets, PrivateNetworking: !slices.ContainsFunc(spec.Subnets, func(s ladder.Subnet) bool { return s.Public }),
+			Subnets: ng.Subnets, PrivateNetworking: !slices.ContainsFunc(spec.Subnets, func(s catalog.Subnet) bool { return s.Public }),
 			MinSize: ng.ScalingConfig.MinSize, DesiredCapacity: ng.ScalingConfig.DesiredSize, MaxSize: ng.ScalingConfig.MaxSize,
 			VolumeSize: ng.DiskSize, Labels: ng.Labels,
 		}
@@ -98,7 +98,7 @@ func amiFamily(ami ekstypes.AMITypes) (string, error) {
 	}
 }
 
-func specs(ladders []*ladder.Ladder) (all []*ladder.Spec) {
+func specs(ladders []*catalog.Pool) (all []*catalog.Spec) {
 	for _, l := range ladders {
 		for _, size := range l.Sizes {
 			all = append(all, size.Groups...)
@@ -108,7 +108,7 @@ func specs(ladders []*ladder.Ladder) (all []*ladder.Spec) {
 }
 
 // header is a comment in both languages.
-func header(ladders []*ladder.Ladder) string {
+func header(ladders []*catalog.Pool) string {
 	var vCPUs int64
 	for _, l := range ladders {
 		vCPUs += l.MaxVCPUs()

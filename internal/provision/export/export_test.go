@@ -12,13 +12,13 @@ import (
 	"pgregory.net/rapid"
 	"sigs.k8s.io/yaml"
 
+	"github.com/nodewake/nodewake/internal/catalog"
 	"github.com/nodewake/nodewake/internal/cloud"
 	"github.com/nodewake/nodewake/internal/config"
 	"github.com/nodewake/nodewake/internal/fit"
-	"github.com/nodewake/nodewake/internal/provision/ladder"
 )
 
-func ladders(t require.TestingT, role, label string) []*ladder.Ladder {
+func ladders(t require.TestingT, role, label string) []*catalog.Pool {
 	cfg, err := config.Parse([]byte(`pools: [{name: p, nodeSelector: {for: x}, tolerations: [{key: gpu, operator: Exists}], provision: {from: base, minNodes: 1, maxNodesPerGroup: 2}}]`))
 	require.NoError(t, err)
 	cfg.Pools[0].NodeSelector["for"] = label
@@ -27,9 +27,9 @@ func ladders(t require.TestingT, role, label string) []*ladder.Ladder {
 		Cluster: "prod", Types: []*cloud.InstanceType{m5}, OwnLaunch: &cloud.Launch{ID: "lt-1", Version: 7},
 		Nodegroup: &ekstypes.Nodegroup{AmiType: "BOTTLEROCKET_x86_64", CapacityType: "SPOT", NodeRole: &role},
 	}
-	l, err := ladder.Build(&cfg.Pools[0], from, "", []ladder.Subnet{{ID: "subnet-1", Zone: fit.Zone{Name: "a"}}}, []ladder.Offer{{InstanceType: m5, Zones: []string{"a"}}})
+	l, err := catalog.Build(&cfg.Pools[0], from, "", []catalog.Subnet{{ID: "subnet-1", Zone: fit.Zone{Name: "a"}}}, []catalog.Offer{{InstanceType: m5, Zones: []string{"a"}}})
 	require.NoError(t, err)
-	return []*ladder.Ladder{l}
+	return []*catalog.Pool{l}
 }
 
 func TestTerraform(t *testing.T) {

@@ -10,11 +10,11 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	ekstypes "github.com/aws/aws-sdk-go-v2/service/eks/types"
 
-	"github.com/nodewake/nodewake/internal/provision/ladder"
+	"github.com/nodewake/nodewake/internal/catalog"
 )
 
 // Terraform returns an aws_eks_node_group resource for every group of the ladders, laid out as terraform fmt would.
-func Terraform(ladders []*ladder.Ladder) string {
+func Terraform(ladders []*catalog.Pool) string {
 	var b strings.Builder
 	b.WriteString(header(ladders))
 	for _, spec := range specs(ladders) {

@@ -39,9 +39,9 @@ type Axes []corev1.ResourceName
 func AxesOf(pods []*fit.Pod) Axes {
 	axes, others := Axes{corev1.ResourceCPU, corev1.ResourceMemory, corev1.ResourcePods}, map[corev1.ResourceName]bool{}
 	for _, pod := range pods {
-		for _, request := range pod.Requests {
-			if !slices.Contains(axes, request.Name) {
-				others[request.Name] = true
+		for name := range pod.Requests {
+			if !slices.Contains(axes, name) {
+				others[name] = true
 			}
 		}
 	}

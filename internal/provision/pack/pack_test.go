@@ -52,6 +52,6 @@ func TestPriceLiesBetweenPerfectAndHalfFullNodes(t *testing.T) {
 
 func TestAnAbsurdRequestFitsNoNode(t *testing.T) {
 	axes := pack.AxesOf(nil)
-	room := axes.Of(fit.Requests{{Name: "memory", Quantity: resource.MustParse("32Ti")}}.Of)
-	assert.False(t, room.Holds(new(axes.Of(fit.Requests{{Name: "memory", Quantity: resource.MustParse("7Ei")}}.Of))))
+	room := axes.Of(fit.Requests{"memory": resource.MustParse("32Ti")}.Of)
+	assert.False(t, room.Holds(new(axes.Of(fit.Requests{"memory": resource.MustParse("7Ei")}.Of))))
 }

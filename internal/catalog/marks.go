@@ -1,4 +1,4 @@
-package ladder
+package catalog
 
 import (
 	"crypto/sha256"
@@ -9,6 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/nodewake/nodewake/internal/accelerator"
 	"github.com/nodewake/nodewake/internal/autoscaler"
 	"github.com/nodewake/nodewake/internal/cloud"
 	"github.com/nodewake/nodewake/internal/config"
@@ -74,8 +75,8 @@ func Name(pool, instanceType, zone string) string {
 // Labels returns the labels of a pool's groups of one instance type.
 func Labels(pool *config.Pool, t *cloud.InstanceType) map[string]string {
 	labels := map[string]string{config.BalanceLabel: Name(pool.Name, t.Name, "")}
-	if t.Accelerators[autoscaler.NvidiaGPU] > 0 && t.WholeGPUs > 0 && offersWholeGPUs(pool) {
-		labels[autoscaler.LabelAccelerator] = t.AcceleratorName(autoscaler.NvidiaGPU)
+	if t.Accelerators[accelerator.NvidiaGPU] > 0 && t.WholeGPUs > 0 && offersWholeGPUs(pool) {
+		labels[autoscaler.LabelAccelerator] = accelerator.LabelValue(accelerator.NvidiaGPU, t.GPUModel)
 	}
 	maps.Copy(labels, pool.GroupLabels())
 	return labels
@@ -88,7 +89,7 @@ func offersWholeGPUs(pool *config.Pool) bool {
 	}
 	return !slices.ContainsFunc(pool.Match, func(m config.Match) bool {
 		sliced := slices.ContainsFunc(m.Resources, func(g config.Glob) bool { return strings.HasPrefix(string(g), "nvidia.com/") })
-		return m.DeviceClasses != nil || sliced && !m.Resources.Match(string(autoscaler.NvidiaGPU))
+		return m.DeviceClasses != nil || sliced && !m.Resources.Match(string(accelerator.NvidiaGPU))
 	})
 }
 

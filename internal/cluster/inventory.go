@@ -1,4 +1,4 @@
-package tagsync
+package cluster
 
 import (
 	"cmp"
@@ -15,15 +15,16 @@ import (
 	"github.com/nodewake/nodewake/internal/fit"
 	"github.com/nodewake/nodewake/internal/inventory"
 	"github.com/nodewake/nodewake/internal/nodemodel"
+	"github.com/nodewake/nodewake/internal/tagplan"
 )
 
 // Entries lists the groups, then the planned sizes, then the shapes of the other live nodes from the commonest.
 // Templates go by the tags that the groups have now. Where nodes could not be read, an instance counts as a ready one.
-func Entries(plans []*Plan, planned []inventory.Entry, nodes nodemodel.Nodes, daemons []*fit.Pod) []inventory.Entry {
+func Entries(plans []*tagplan.Plan, planned []inventory.Entry, nodes nodemodel.Nodes, daemons []*fit.Pod) []inventory.Entry {
 	var entries []inventory.Entry
 	grouped := map[*corev1.Node]bool{}
 	for _, plan := range plans {
-		entry := plan.entry(daemons)
+		entry := groupEntry(plan, daemons)
 		if entry.Closed == "" || plan.Group.Deleting() {
 			for _, node := range nodes.Of(plan.Group) {
 				grouped[node] = true
@@ -49,7 +50,7 @@ func Entries(plans []*Plan, planned []inventory.Entry, nodes nodemodel.Nodes, da
 	return entries
 }
 
-func (p *Plan) entry(daemons []*fit.Pod) inventory.Entry {
+func groupEntry(p *tagplan.Plan, daemons []*fit.Pod) inventory.Entry {
 	g := p.Group
 	entry := inventory.Entry{Name: g.Name, Kind: inventory.Group, Closed: g.Closed()}
 	if err := g.Unread(); err != nil {
@@ -58,9 +59,9 @@ func (p *Plan) entry(daemons []*fit.Pod) inventory.Entry {
 	if entry.Closed != "" {
 		return entry
 	}
-	entry.Node, entry.Template = p.Model.Node().WithDaemons(daemons), p.template(p.Tags(), daemons)
-	if p.Changes() > 0 && !p.applied {
-		entry.Synced = p.template(p.After(), daemons)
+	entry.Node, entry.Template = p.Model.Node().WithDaemons(daemons), template(p, p.Tags(), daemons)
+	if p.Changes() > 0 && !p.Applied {
+		entry.Synced = template(p, p.After(), daemons)
 	}
 	if missing := g.MissingDiscoveryTags(); len(missing) > 0 {
 		entry.Stuck = "the autoscaler cannot find the group: tag its Auto Scaling group with " + strings.Join(missing, " and ")
@@ -70,7 +71,7 @@ func (p *Plan) entry(daemons []*fit.Pod) inventory.Entry {
 	return entry
 }
 
-func (p *Plan) template(tags map[string]string, daemons []*fit.Pod) *fit.Node {
+func template(p *tagplan.Plan, tags map[string]string, daemons []*fit.Pod) *fit.Node {
 	node := p.Group.AsAutoscalerSees(tags).Template().WithDaemons(daemons)
 	return &node
 }

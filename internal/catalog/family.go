@@ -1,4 +1,4 @@
-package ladder
+package catalog
 
 import (
 	"cmp"
@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
+	"github.com/nodewake/nodewake/internal/accelerator"
 	"github.com/nodewake/nodewake/internal/cloud"
 	"github.com/nodewake/nodewake/internal/config"
 )
@@ -82,7 +83,7 @@ func within(r config.SizeRange, t *cloud.InstanceType) bool {
 }
 
 // Devices counts an instance type's accelerators.
-func Devices(t *cloud.InstanceType) int64 { return t.WholeGPUs + t.Accelerators[cloud.Neuron] }
+func Devices(t *cloud.InstanceType) int64 { return t.WholeGPUs + t.Accelerators[accelerator.Neuron] }
 
 // bySize puts accelerators first, since they decide the price.
 func bySize(a, b Offer) int {

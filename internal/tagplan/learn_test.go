@@ -1,4 +1,4 @@
-package tagsync
+package tagplan
 
 import (
 	"testing"
@@ -9,7 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/nodewake/nodewake/internal/cloud"
+	"github.com/nodewake/nodewake/internal/accelerator"
 	"github.com/nodewake/nodewake/internal/config"
 	"github.com/nodewake/nodewake/internal/fit"
 	"github.com/nodewake/nodewake/internal/nodemodel"
@@ -45,8 +45,8 @@ func taught(t *testing.T) (*world, tags) {
 }
 
 func (w *world) joinNeuron(devices, cores string) {
-	w.Types[0].WholeGPUs, w.Types[0].Accelerators = 0, map[corev1.ResourceName]int64{cloud.Neuron: 16, cloud.NeuronCore: 32}
-	w.join(resources{cloud.Neuron: devices, cloud.NeuronCore: cores}, nil)
+	w.Types[0].WholeGPUs, w.Types[0].Accelerators = 0, map[corev1.ResourceName]int64{accelerator.Neuron: 16, accelerator.NeuronCore: 32}
+	w.join(resources{accelerator.Neuron: devices, accelerator.NeuronCore: cores}, nil)
 }
 
 func TestWhatNodesTeach(t *testing.T) {
@@ -68,7 +68,7 @@ func TestWhatNodesTeach(t *testing.T) {
 		"a sick GPU":           {func(w *world) { w.join(resources{gpu: "4"}, nil).Status.Allocatable[gpu] = resource.MustParse("3") }, tags{}},
 		"a GPU off the bus":    {func(w *world) { w.join(resources{gpu: "3"}, tags{"nvidia.com/gpu.count": "3"}) }, tags{}},
 		"a lost Neuron device": {func(w *world) { w.joinNeuron("15", "30") }, tags{}},
-		"paired Neuron cores":  {func(w *world) { w.joinNeuron("16", "16") }, tags{"resources/" + string(cloud.Neuron): "16", "resources/" + string(cloud.NeuronCore): "16"}},
+		"paired Neuron cores":  {func(w *world) { w.joinNeuron("16", "16") }, tags{"resources/" + string(accelerator.Neuron): "16", "resources/" + string(accelerator.NeuronCore): "16"}},
 		"an older template":    {func(w *world) { w.join(shared, nil); w.Launch.Version++ }, tags{}},
 		"another type":         {func(w *world) { w.join(shared, tags{corev1.LabelInstanceTypeStable: "g5.48xlarge"}) }, tags{}},
 		"not in the ASG":       {func(w *world) { w.join(shared, tags{"eks.amazonaws.com/nodegroup": "gpu"}); w.ASG.Instances = nil }, tags{}},

@@ -1,4 +1,4 @@
-package tagsync
+package tagplan
 
 import (
 	"context"

@@ -1,4 +1,4 @@
-package ladder
+package catalog
 
 import (
 	"context"
@@ -44,20 +44,20 @@ type Catalog struct {
 	subnets answers[[]Subnet]
 }
 
-// NewCatalog returns a catalog that has read nothing yet.
-func NewCatalog(clients *cloud.Clients) *Catalog {
+// New returns a catalog that has read nothing yet.
+func New(clients *cloud.Clients) *Catalog {
 	return &Catalog{clients: clients, offers: answers[[]Offer]{}, subnets: answers[[]Subnet]{}}
 }
 
-// Ladders returns one ladder for each pool that provisions. One that cannot be built has its Err set.
+// Pools returns one ladder for each pool that provisions. One that cannot be built has its Err set.
 // New groups get the Kubernetes version given or, if that is empty, are taken to get that of the group they copy.
-func (c *Catalog) Ladders(ctx context.Context, cfg *config.Config, groups []*cloud.Group, version string) []*Ladder {
-	var ladders []*Ladder
+func (c *Catalog) Pools(ctx context.Context, cfg *config.Config, groups []*cloud.Group, version string) []*Pool {
+	var ladders []*Pool
 	for i := range cfg.Pools {
 		if pool := &cfg.Pools[i]; pool.Provision != nil {
 			l, err := c.ladder(ctx, pool, groups, version)
 			if err != nil {
-				l = &Ladder{Pool: pool, Err: err}
+				l = &Pool{Config: pool, Err: err}
 			}
 			ladders = append(ladders, l)
 		}
@@ -65,7 +65,7 @@ func (c *Catalog) Ladders(ctx context.Context, cfg *config.Config, groups []*clo
 	return ladders
 }
 
-func (c *Catalog) ladder(ctx context.Context, pool *config.Pool, groups []*cloud.Group, version string) (*Ladder, error) {
+func (c *Catalog) ladder(ctx context.Context, pool *config.Pool, groups []*cloud.Group, version string) (*Pool, error) {
 	from, err := source(pool.Provision.From, groups)
 	if err != nil {
 		return nil, err

@@ -1,4 +1,4 @@
-package tagsync
+package cluster
 
 import (
 	"context"
@@ -9,6 +9,7 @@ import (
 
 	"github.com/nodewake/nodewake/internal/fit"
 	"github.com/nodewake/nodewake/internal/kube"
+	"github.com/nodewake/nodewake/internal/tagplan"
 )
 
 // Pending is a pod that waits for a node.
@@ -19,11 +20,11 @@ type Pending struct {
 }
 
 // Wakes lists the pending pods for which the autoscaler would grow the group after the plan, and not before.
-func (p *Plan) Wakes(pending []Pending, daemons []*fit.Pod) []string {
+func Wakes(p *tagplan.Plan, pending []Pending, daemons []*fit.Pod) []string {
 	if len(pending) == 0 || p.Model == nil {
 		return nil
 	}
-	entry := p.entry(daemons)
+	entry := groupEntry(p, daemons)
 	if entry.Synced == nil || entry.Stuck != "" {
 		return nil
 	}

@@ -1,4 +1,4 @@
-package ladder
+package catalog
 
 import (
 	"context"
@@ -20,15 +20,15 @@ func (c *Catalog) Planned(ctx context.Context, cfg *config.Config, groups []*clo
 		taken[g.Name] = !ours || g.Closed() == "" && Closing(g) == ""
 	}
 	var entries []inventory.Entry
-	ladders := c.Ladders(ctx, cfg, groups, "")
+	ladders := c.Pools(ctx, cfg, groups, "")
 	for _, l := range ladders {
 		for _, size := range l.Sizes {
-			entry, ok := size.planned(l.Pool.Name, taken)
+			entry, ok := size.planned(l.Config.Name, taken)
 			if !ok {
 				continue
 			}
 			// A pool always has its smallest size, so one with no group has no provisioner, and a pin would strand the pod.
-			if !begun[l.Pool.Name] {
+			if !begun[l.Config.Name] {
 				entry.Closed = "it has not run for this pool yet"
 			}
 			entries = append(entries, entry)

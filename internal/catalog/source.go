@@ -1,4 +1,4 @@
-package ladder
+package catalog
 
 import (
 	"errors"
@@ -9,7 +9,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	ekstypes "github.com/aws/aws-sdk-go-v2/service/eks/types"
 
-	"github.com/nodewake/nodewake/internal/autoscaler"
+	"github.com/nodewake/nodewake/internal/accelerator"
 	"github.com/nodewake/nodewake/internal/cloud"
 	"github.com/nodewake/nodewake/internal/config"
 )
@@ -76,7 +76,7 @@ func amiType(from *cloud.Group, t *cloud.InstanceType) (ekstypes.AMITypes, error
 	if t.Architecture == "arm64" {
 		name = system + "_ARM_64"
 	}
-	nvidia, neuron := t.Accelerators[autoscaler.NvidiaGPU] > 0, t.Accelerators[cloud.Neuron] > 0
+	nvidia, neuron := t.Accelerators[accelerator.NvidiaGPU] > 0, t.Accelerators[accelerator.Neuron] > 0
 	switch {
 	case system == "AL2" && (nvidia || neuron):
 		name += "_GPU"

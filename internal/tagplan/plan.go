@@ -1,14 +1,17 @@
-// Package tagsync keeps each group's node-template tags true, and knows which tags are its own.
-package tagsync
+// Package tagplan decides which node-template tags a group should have, and records which of them are nodewake's.
+package tagplan
 
 import (
 	"maps"
 	"slices"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
+
 	"github.com/nodewake/nodewake/internal/autoscaler"
 	"github.com/nodewake/nodewake/internal/cloud"
 	"github.com/nodewake/nodewake/internal/config"
+	"github.com/nodewake/nodewake/internal/fit"
 	"github.com/nodewake/nodewake/internal/nodemodel"
 )
 
@@ -27,11 +30,12 @@ type Plan struct {
 	Skipped []Skipped
 	// Err is a failure to read or write the group. There may be changes all the same.
 	Err error
+	// Applied is set once the changes have been written.
+	Applied bool
 
 	// claim is the marker to write before the values. It differs from the final one in not yet
 	// calling a tag learned while the tag still holds a value that was not.
-	claim   string
-	applied bool
+	claim string
 }
 
 // Skipped is a tag that does not fit or cannot be spelt.
@@ -62,7 +66,7 @@ func (p *Plan) After() map[string]string {
 
 // Tags returns the ASG's tags as they are now.
 func (p *Plan) Tags() map[string]string {
-	if p.applied {
+	if p.Applied {
 		return p.After()
 	}
 	return p.Group.Tags
@@ -73,9 +77,17 @@ type Planner struct {
 	Config *config.Config
 	// Nodes is nil without access to Kubernetes.
 	Nodes nodemodel.Nodes
+	// DaemonSets is nil if they could not be read.
+	DaemonSets []*appsv1.DaemonSet
+	// Pending holds the pods that wait for a node, as far as they could be read.
+	Pending []*fit.Pod
+	// Flags are the autoscaler's. They are nil if it was not found.
+	Flags autoscaler.Flags
 	Now   time.Time
 	// Forget names groups whose learned values are to be dropped.
 	Forget []string
+	// KeepLearned is set when Config may differ from the running syncer's. No learned value is then removed, except by Forget.
+	KeepLearned bool
 }
 
 // Plans plans each group.
@@ -102,7 +114,7 @@ func (pl Planner) Plan(g *cloud.Group) *Plan {
 	plan.Model = nodemodel.New(g)
 	plan.Model.Foreign = d.tagsThatAre(foreign)
 	if !slices.Contains(pl.Forget, g.Name) {
-		plan.Model.Witnesses = pl.Nodes.Witnesses(g, pl.Now)
+		plan.Model.SampleNodes = pl.Nodes.SampleNodes(g, pl.Now)
 		d.remembered = d.stillTrue(d.tagsThatAre(learned))
 	}
 	if plan.Model.Learned = d.remembered; pl.Nodes != nil {

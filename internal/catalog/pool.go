@@ -1,5 +1,5 @@
-// Package ladder works out every node group that a provisioned pool may have: its sizes, each in its zones.
-package ladder
+// Package catalog works out every node group that a provisioned pool may have: its sizes, each in its zones.
+package catalog
 
 import (
 	"cmp"
@@ -17,9 +17,9 @@ import (
 	"github.com/nodewake/nodewake/internal/nodemodel"
 )
 
-// Ladder is a pool's sizes, from the smallest.
-type Ladder struct {
-	Pool *config.Pool
+// Pool is a pool's sizes, from the smallest.
+type Pool struct {
+	Config *config.Pool
 	// Err says why the pool cannot be provisioned. The fields below are then empty.
 	Err error
 
@@ -47,26 +47,26 @@ type Spec struct {
 func (s *Spec) Node() fit.Node { return nodemodel.New(s.Group).Node() }
 
 // MaxVCPUs is what the pool has with every group of every size at its maximum.
-func (l *Ladder) MaxVCPUs() (total int64) {
+func (l *Pool) MaxVCPUs() (total int64) {
 	for _, size := range l.Sizes {
-		total += size.VCPUs * int64(len(size.Groups)) * int64(l.Pool.Provision.MaxNodesPerGroup)
+		total += size.VCPUs * int64(len(size.Groups)) * int64(l.Config.Provision.MaxNodesPerGroup)
 	}
 	return total
 }
 
 // Refusals joins the errors of the pools that cannot be provisioned.
-func Refusals(ladders []*Ladder) error {
+func Refusals(ladders []*Pool) error {
 	var errs []error
 	for _, l := range ladders {
 		if l.Err != nil {
-			errs = append(errs, fmt.Errorf("pool %q: %w", l.Pool.Name, l.Err))
+			errs = append(errs, fmt.Errorf("pool %q: %w", l.Config.Name, l.Err))
 		}
 	}
 	return errors.Join(errs...)
 }
 
 // Build works out the ladder of a pool that copies from. The version may be empty for from's own.
-func Build(pool *config.Pool, from *cloud.Group, version string, subnets []Subnet, offers []Offer) (*Ladder, error) {
+func Build(pool *config.Pool, from *cloud.Group, version string, subnets []Subnet, offers []Offer) (*Pool, error) {
 	subnets = slices.SortedFunc(slices.Values(subnets), func(a, b Subnet) int {
 		return cmp.Or(cmp.Compare(a.Zone.Name, b.Zone.Name), cmp.Compare(a.ID, b.ID))
 	})
@@ -74,7 +74,7 @@ func Build(pool *config.Pool, from *cloud.Group, version string, subnets []Subne
 	if err != nil {
 		return nil, err
 	}
-	l := &Ladder{Pool: pool, From: from, Family: cloud.Family(offers[0].Name)}
+	l := &Pool{Config: pool, From: from, Family: cloud.Family(offers[0].Name)}
 	for _, offer := range offers {
 		size, err := l.newSize(offer, offer.in(subnets), cmp.Or(version, aws.ToString(from.Nodegroup.Version)))
 		if err != nil {
@@ -88,7 +88,7 @@ func Build(pool *config.Pool, from *cloud.Group, version string, subnets []Subne
 	return l, l.spreadMinimum()
 }
 
-func (l *Ladder) newSize(offer Offer, subnets []Subnet, version string) (*Size, error) {
+func (l *Pool) newSize(offer Offer, subnets []Subnet, version string) (*Size, error) {
 	ami, err := amiType(l.From, offer.InstanceType)
 	if err != nil {
 		return nil, err
@@ -97,10 +97,10 @@ func (l *Ladder) newSize(offer Offer, subnets []Subnet, version string) (*Size, 
 	var spec *Spec
 	for _, subnet := range subnets {
 		var zone string
-		if l.Pool.Provision.IsPerZone() {
+		if l.Config.Provision.IsPerZone() {
 			zone = subnet.Zone.Name
 		}
-		if name := Name(l.Pool.Name, offer.Name, zone); spec == nil || spec.Name != name {
+		if name := Name(l.Config.Name, offer.Name, zone); spec == nil || spec.Name != name {
 			spec = l.newSpec(name, offer.InstanceType, ami, version)
 			size.Groups = append(size.Groups, spec)
 		}
@@ -112,14 +112,14 @@ func (l *Ladder) newSize(offer Offer, subnets []Subnet, version string) (*Size, 
 	return size, nil
 }
 
-func (l *Ladder) newSpec(name string, t *cloud.InstanceType, ami ekstypes.AMITypes, version string) *Spec {
+func (l *Pool) newSpec(name string, t *cloud.InstanceType, ami ekstypes.AMITypes, version string) *Spec {
 	from := l.From
 	ng := &ekstypes.Nodegroup{
 		ClusterName: &from.Cluster, NodegroupName: &name, Version: &version,
 		NodeRole: from.Nodegroup.NodeRole, CapacityType: cmp.Or(from.Nodegroup.CapacityType, ekstypes.CapacityTypesOnDemand),
 		InstanceTypes: []string{t.Name}, AmiType: ami,
-		Labels: Labels(l.Pool, t), Taints: cloud.EKSTaints(l.Pool.GroupTaints()), Tags: Tags(from.Cluster, l.Pool.Name),
-		ScalingConfig: &ekstypes.NodegroupScalingConfig{MinSize: aws.Int32(0), DesiredSize: aws.Int32(0), MaxSize: &l.Pool.Provision.MaxNodesPerGroup},
+		Labels: Labels(l.Config, t), Taints: cloud.EKSTaints(l.Config.GroupTaints()), Tags: Tags(from.Cluster, l.Config.Name),
+		ScalingConfig: &ekstypes.NodegroupScalingConfig{MinSize: aws.Int32(0), DesiredSize: aws.Int32(0), MaxSize: &l.Config.Provision.MaxNodesPerGroup},
 	}
 	if own := from.OwnLaunch; own != nil {
 		ng.LaunchTemplate = &ekstypes.LaunchTemplateSpecification{Id: &own.ID, Version: aws.String(strconv.FormatInt(own.Version, 10))}
@@ -133,8 +133,8 @@ func (l *Ladder) newSpec(name string, t *cloud.InstanceType, ami ekstypes.AMITyp
 }
 
 // spreadMinimum deals the pool's minNodes out to the zones of its smallest size.
-func (l *Ladder) spreadMinimum() error {
-	p, smallest := l.Pool.Provision, l.Sizes[0]
+func (l *Pool) spreadMinimum() error {
+	p, smallest := l.Config.Provision, l.Sizes[0]
 	groups := int32(len(smallest.Groups))
 	if room := int64(groups) * int64(p.MaxNodesPerGroup); int64(p.MinNodes) > room {
 		return fmt.Errorf("minNodes is %d, but the groups of %s hold %d: raise maxNodesPerGroup", p.MinNodes, smallest.Name, room)

@@ -1,4 +1,4 @@
-package tagsync
+package tagplan
 
 import (
 	"context"
@@ -19,6 +19,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/nodewake/nodewake/internal/accelerator"
 	"github.com/nodewake/nodewake/internal/autoscaler"
 	"github.com/nodewake/nodewake/internal/cloud"
 	"github.com/nodewake/nodewake/internal/config"
@@ -59,7 +60,7 @@ func newWorld(t *testing.T) *world {
 			Launch:    &cloud.Launch{ID: "lt-1", Version: 1},
 			Types: []*cloud.InstanceType{{
 				Name: "g5.12xlarge", Architecture: "amd64", VCPUs: 48, MemoryMiB: 196608, Interfaces: 15, AddressesPerInterface: 50, Nitro: true,
-				WholeGPUs: 4, Accelerators: map[corev1.ResourceName]int64{autoscaler.NvidiaGPU: 4},
+				WholeGPUs: 4, Accelerators: map[corev1.ResourceName]int64{accelerator.NvidiaGPU: 4},
 			}},
 		},
 	}

@@ -1,4 +1,4 @@
-package ladder
+package catalog
 
 import (
 	"strings"
@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	"pgregory.net/rapid"
 
+	"github.com/nodewake/nodewake/internal/accelerator"
 	"github.com/nodewake/nodewake/internal/autoscaler"
 	"github.com/nodewake/nodewake/internal/cloud"
 	"github.com/nodewake/nodewake/internal/config"
@@ -49,7 +50,7 @@ var (
 	arm    = &cloud.InstanceType{Name: "m7g.large", Architecture: "arm64"}
 	nvidia = &cloud.InstanceType{Name: "p3.2xlarge", Architecture: "amd64", WholeGPUs: 1, GPUModel: "Tesla V100", Accelerators: map[corev1.ResourceName]int64{"nvidia.com/gpu": 1}}
 	armGPU = &cloud.InstanceType{Name: "g5g.xlarge", Architecture: "arm64", Accelerators: nvidia.Accelerators}
-	neuron = &cloud.InstanceType{Name: "inf2.xlarge", Architecture: "amd64", Accelerators: map[corev1.ResourceName]int64{cloud.Neuron: 1}}
+	neuron = &cloud.InstanceType{Name: "inf2.xlarge", Architecture: "amd64", Accelerators: map[corev1.ResourceName]int64{accelerator.Neuron: 1}}
 )
 
 func groupOn(ami ekstypes.AMITypes) *cloud.Group {
@@ -104,7 +105,7 @@ func TestOnlyWholeNvidiaGPUsGetTheAcceleratorLabel(t *testing.T) {
 
 func TestAZoneHasOneGroupWithAllItsSubnets(t *testing.T) {
 	subnets := []Subnet{{ID: "3", Zone: fit.Zone{Name: "a"}}, {ID: "2", Zone: fit.Zone{Name: "b"}}, {ID: "1", Zone: fit.Zone{Name: "a"}}}
-	build := func(selector string) (*Ladder, error) {
+	build := func(selector string) (*Pool, error) {
 		return Build(poolWith(t, selector), groupOn("AL2023_x86_64_STANDARD"), "", subnets, []Offer{{plain, []string{"a", "b"}}})
 	}
 	l, err := build("nodeSelector: {a: b, kubernetes.io/arch: amd64}")

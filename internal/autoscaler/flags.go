@@ -1,0 +1,47 @@
+package autoscaler
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// Flags holds each value that a command line gives a flag. A flag with no value has "true".
+type Flags map[string][]string
+
+// ParseFlags also reads a command line that is given to a shell as one word.
+func ParseFlags(command []string) Flags {
+	parsed, words := Flags{}, strings.Fields(strings.NewReplacer(`"`, "", `'`, "", "\\\n", " ").Replace(strings.Join(command, " ")))
+	for i, word := range words {
+		if !strings.HasPrefix(word, "--") {
+			continue
+		}
+		name, value, joined := strings.Cut(word[2:], "=")
+		if !joined {
+			if value = "true"; i+1 < len(words) && !strings.HasPrefix(words[i+1], "-") {
+				value = words[i+1]
+			}
+		}
+		parsed[name] = append(parsed[name], value)
+	}
+	return parsed
+}
+
+// Last returns the value that counts, or nothing.
+func (f Flags) Last(name string) string {
+	if values := f[name]; len(values) > 0 {
+		return values[len(values)-1]
+	}
+	return ""
+}
+
+// Enabled returns the value of a boolean flag.
+func (f Flags) Enabled(name string, byDefault bool) bool {
+	if on, err := strconv.ParseBool(f.Last(name)); err == nil {
+		return on
+	}
+	return byDefault
+}
+
+// StartupTaints lists the keys that the autoscaler takes to mark a node that is still starting.
+func (f Flags) StartupTaints() []string { return slices.Concat(f["startup-taint"], f["ignore-taint"]) }
