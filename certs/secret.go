@@ -16,6 +16,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/nodewake/nodewake/internal/kube"
+	"github.com/nodewake/nodewake/internal/registration"
 )
 
 // Cluster says where a pair is kept and what it is for.
@@ -28,10 +29,10 @@ type Cluster struct {
 	Host string
 }
 
-// SecretName names the Secret that holds the pair for a MutatingWebhookConfiguration.
-func SecretName(configuration string) string { return configuration + "-tls" }
+// SecretName is registration.SecretName, until doctor calls that.
+func SecretName(configuration string) string { return registration.SecretName(configuration) }
 
-func (c Cluster) secretName() string { return SecretName(c.Configuration) }
+func (c Cluster) secretName() string { return registration.SecretName(c.Configuration) }
 
 // secretSource serves what the Secret holds, so that all replicas serve one pair.
 type secretSource struct {

@@ -19,10 +19,6 @@ import (
 	"github.com/nodewake/nodewake/internal/routing"
 )
 
-// ProbeLabel marks a dry-run pod that asks whether the webhook can be reached. The answer
-// is an annotation of the same name.
-const ProbeLabel = "nodewake.io/probe"
-
 // concurrentReviews is ample, since a review waits for nothing and takes microseconds.
 const concurrentReviews = 4
 

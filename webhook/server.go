@@ -11,9 +11,6 @@ import (
 	"github.com/valyala/fasthttp"
 )
 
-// Path is where reviews are posted.
-const Path = "/mutate"
-
 const (
 	// transferTimeout is the time for a handshake, a request or an answer. The API server waits no longer for a whole review.
 	transferTimeout = 5 * time.Second

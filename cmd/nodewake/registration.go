@@ -7,7 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/nodewake/nodewake/certs"
-	"github.com/nodewake/nodewake/webhook/registration"
+	"github.com/nodewake/nodewake/webhook/registrar"
 )
 
 // The values of --certs.
@@ -23,7 +23,7 @@ type registrationFlags struct {
 	issuer                      certs.Issuer
 
 	// endpoint is set by checkRegistrationFlags.
-	endpoint registration.Endpoint
+	endpoint registrar.Endpoint
 }
 
 func (f *registrationFlags) addRegistrationFlags(flags *pflag.FlagSet) {
@@ -57,7 +57,7 @@ func (f *registrationFlags) checkRegistrationFlags(namespace string) (err error)
 	case f.service != "" && f.url != "":
 		return usagef("give either --service or --url")
 	case f.url != "":
-		if f.endpoint, err = registration.AtURL(f.url); err != nil {
+		if f.endpoint, err = registrar.AtURL(f.url); err != nil {
 			return usagef("--url: %w", err)
 		}
 	case namespace == "":
@@ -65,7 +65,7 @@ func (f *registrationFlags) checkRegistrationFlags(namespace string) (err error)
 	case validation.IsDNS1123Label(service) != nil:
 		return usagef("%q is not the name of a Service: give --service", service)
 	default:
-		f.endpoint = registration.AtService(namespace, service)
+		f.endpoint = registrar.AtService(namespace, service)
 	}
 	return nil
 }

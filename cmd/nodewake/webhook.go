@@ -12,10 +12,11 @@ import (
 	"github.com/nodewake/nodewake/certs"
 	"github.com/nodewake/nodewake/internal/config"
 	"github.com/nodewake/nodewake/internal/kube"
+	"github.com/nodewake/nodewake/internal/registration"
 	"github.com/nodewake/nodewake/internal/routing"
 	"github.com/nodewake/nodewake/webhook"
 	"github.com/nodewake/nodewake/webhook/catchup"
-	"github.com/nodewake/nodewake/webhook/registration"
+	"github.com/nodewake/nodewake/webhook/registrar"
 )
 
 type webhookCommand struct {
@@ -39,7 +40,7 @@ func newWebhookCommand(app *app) *cobra.Command {
 	}
 	flags := cmd.Flags()
 	c.addRegistrationFlags(flags)
-	flags.StringVar(&c.listen, "listen", ":9443", "address of "+webhook.Path)
+	flags.StringVar(&c.listen, "listen", ":9443", "address of "+registration.Path)
 	flags.StringVarP(&c.namespace, "namespace", "n", "", "nodewake's namespace; pins are then verified against the inventory there")
 	flags.DurationVar(&c.shutdownDelay, "shutdown-delay", 0, "how long to go on serving after SIGTERM, before draining")
 	app.addKubeFlags(flags)
@@ -97,15 +98,15 @@ func (c *webhookCommand) run(ctx context.Context) error {
 	d.Go(func(ctx context.Context) error { return server.Serve(ctx, listener.(*net.TCPListener)) })
 
 	if c.configuration != "" {
-		registrar := registration.New(registration.Options{
+		entries := registrar.New(registrar.Options{
 			Client: client, Name: c.configuration, Namespace: c.namespace, Endpoint: c.endpoint,
 			Config: live.Current, Bundle: source.Bundle, Metrics: d.Metrics, Log: c.log,
 		})
-		d.GoOnceReady(registrar.Run)
+		d.GoOnceReady(entries.Run)
 		d.GoOnceReady(catchup.New(catchup.Options{
-			Client: client, Config: live.Current, Cluster: cluster, Installed: registrar.Installed, Metrics: d.Metrics, Log: c.log,
+			Client: client, Config: live.Current, Cluster: cluster, Installed: entries.Installed, Metrics: d.Metrics, Log: c.log,
 		}).Run)
-		d.ReadyWhen(registrar.Ready)
+		d.ReadyWhen(entries.Ready)
 	}
 	return d.Run(ctx, c.metricsListen)
 }

@@ -16,9 +16,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/nodewake/nodewake/internal/inventory"
+	"github.com/nodewake/nodewake/internal/registration"
 	"github.com/nodewake/nodewake/test/rig"
 	"github.com/nodewake/nodewake/test/sample"
-	"github.com/nodewake/nodewake/webhook/registration"
 )
 
 // home names nodewake's namespace and its webhook configuration.

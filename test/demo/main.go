@@ -15,10 +15,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/nodewake/nodewake/internal/registration"
 	"github.com/nodewake/nodewake/internal/routing"
 	"github.com/nodewake/nodewake/internal/text"
 	"github.com/nodewake/nodewake/test/rig"
-	"github.com/nodewake/nodewake/webhook/registration"
 )
 
 const namespace = "nodewake"

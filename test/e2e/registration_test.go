@@ -15,8 +15,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/util/retry"
 
+	"github.com/nodewake/nodewake/internal/registration"
 	"github.com/nodewake/nodewake/test/rig"
-	"github.com/nodewake/nodewake/webhook/registration"
 )
 
 const (

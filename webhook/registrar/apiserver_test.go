@@ -1,4 +1,4 @@
-package registration
+package registrar
 
 import (
 	"encoding/json"
@@ -20,6 +20,7 @@ import (
 	"k8s.io/client-go/util/cert"
 
 	"github.com/nodewake/nodewake/internal/config"
+	"github.com/nodewake/nodewake/internal/registration"
 	"github.com/nodewake/nodewake/test/rig"
 )
 
@@ -94,8 +95,8 @@ func (a *apiServer) register(t *testing.T, cfg *config.Config) entries {
 
 	require.NoError(t, rig.Until(t.Context(), func() error {
 		a.takeCalls()
-		err := Probe(t.Context(), a.Client, knownCluster.OwnNamespace)
-		require.ErrorIs(t, err, ErrUnreached, "the recorder marks no pod")
+		err := registration.Probe(t.Context(), a.Client, knownCluster.OwnNamespace)
+		require.ErrorIs(t, err, registration.ErrUnreached, "the recorder marks no pod")
 		if calls := a.takeCalls(); len(calls) == 1 && strings.HasPrefix(calls[0], round) {
 			return nil
 		}
@@ -117,7 +118,7 @@ func (a *apiServer) submit(t *testing.T, pod *corev1.Pod) (open, closed []string
 	_, err := a.Client.CoreV1().Pods(pod.Namespace).Create(t.Context(), pod, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 	require.NoError(t, err)
 	for _, path := range a.takeCalls() {
-		if name := path[strings.LastIndexByte(path, '/')+1:]; strings.HasSuffix(name, closedSuffix) {
+		if name := path[strings.LastIndexByte(path, '/')+1:]; strings.HasSuffix(name, registration.FailClosedSuffix) {
 			closed = append(closed, name)
 		} else {
 			open = append(open, name)

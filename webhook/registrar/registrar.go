@@ -1,6 +1,6 @@
-// Package registration tells the API server which pods to send to the webhook, and keeps
+// Package registrar tells the API server which pods to send to the webhook, and keeps
 // that in step with the config and the certificate.
-package registration
+package registrar
 
 import (
 	"bytes"
@@ -25,6 +25,7 @@ import (
 
 	"github.com/nodewake/nodewake/internal/config"
 	"github.com/nodewake/nodewake/internal/kube"
+	"github.com/nodewake/nodewake/internal/registration"
 )
 
 // passInterval can be short because a pass with nothing to do only reads memory.
@@ -184,7 +185,7 @@ func (r *Registrar) reachable(ctx context.Context) bool {
 	if !r.probes.Allow() {
 		return false
 	}
-	err := Probe(ctx, r.options.Client, cmp.Or(r.options.Namespace, metav1.NamespaceDefault))
+	err := registration.Probe(ctx, r.options.Client, cmp.Or(r.options.Namespace, metav1.NamespaceDefault))
 	if err != nil {
 		r.unproved.Do(func() { r.options.Log.Warn("failurePolicy Fail waits for a dry-run pod to get through", "error", err) })
 	}

@@ -1,4 +1,4 @@
-package registration
+package registrar
 
 import (
 	"bytes"
@@ -11,6 +11,8 @@ import (
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+
+	"github.com/nodewake/nodewake/internal/registration"
 )
 
 // stampAnnotation holds two digests, as INTENT.ENTRIES: of all that the last replica to
@@ -124,6 +126,6 @@ func (p *planner) next(want intent, live observed, now time.Time, reachable func
 // proof outlasts restarts that way, and an outage never turns Fail back into Ignore.
 func failsClosedAt(live entries, endpoint admissionv1.WebhookClientConfig) bool {
 	return slices.ContainsFunc(live, func(entry admissionv1.MutatingWebhook) bool {
-		return strings.HasSuffix(entry.Name, closedSuffix) && equality.Semantic.DeepEqual(entry.ClientConfig, endpoint)
+		return strings.HasSuffix(entry.Name, registration.FailClosedSuffix) && equality.Semantic.DeepEqual(entry.ClientConfig, endpoint)
 	})
 }

@@ -1,4 +1,4 @@
-package registration
+package registrar
 
 import (
 	"maps"

@@ -1,4 +1,4 @@
-package registration
+package registrar
 
 import (
 	"fmt"
@@ -9,18 +9,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/nodewake/nodewake/internal/config"
+	"github.com/nodewake/nodewake/internal/registration"
 	"github.com/nodewake/nodewake/internal/routing"
-	"github.com/nodewake/nodewake/webhook"
 )
 
 const (
-	// The ends of the names of entries that fail open, and closed.
-	openSuffix   = ".nodewake.io"
-	closedSuffix = ".fail.nodewake.io"
-
-	// The entries by which a configuration is recognised.
-	probeTarget, podLabelTarget = "probe", "pod-label"
-
 	timeoutSeconds = 5
 )
 
@@ -46,7 +39,7 @@ type condition struct {
 // wider ones, which cost reviews and change no outcome.
 func newIntent(cfg *config.Config, options *Options) intent {
 	byLabel := slices.Concat(entries{options.probeEntry()}, options.routingEntries(admissionv1.Ignore,
-		target{name: podLabelTarget, pods: []requirement{labelled, notOptedOut}},
+		target{name: registration.PodLabelTarget, pods: []requirement{labelled, notOptedOut}},
 		target{name: "namespace-label", pods: []requirement{unlabelled}, namespaces: []requirement{labelled, notOptedOut}},
 	))
 	closed := options.routingEntries(admissionv1.Fail, closedTargets(cfg)...)
@@ -151,7 +144,7 @@ func closedTargets(cfg *config.Config) []target {
 	unrouted := condition{"not-routed-yet", not(annotated(routing.RoutedAnnotation))}
 	noLabel := condition{"no-pool-label", celf(`%s[?%s].orValue("") == ""`, podLabels, routing.PoolLabel)}
 	return []target{
-		{name: podLabelTarget, pods: []requirement{chosen}, namespaces: []requirement{notSystem}, conditions: []condition{unrouted}},
+		{name: registration.PodLabelTarget, pods: []requirement{chosen}, namespaces: []requirement{notSystem}, conditions: []condition{unrouted}},
 		{name: "namespace-label", namespaces: []requirement{notSystem, chosen}, conditions: []condition{unrouted, noLabel}},
 		{
 			name: "match", namespaces: append(elsewhere, notSystem, unlabelled),
@@ -178,13 +171,13 @@ func (o *Options) routingEntries(policy admissionv1.FailurePolicyType, targets .
 }
 
 func (o *Options) probeEntry() admissionv1.MutatingWebhook {
-	return o.entry(admissionv1.Ignore, target{name: probeTarget, pods: []requirement{exists(webhook.ProbeLabel), in(routing.AppLabel, routing.OwnApp)}})
+	return o.entry(admissionv1.Ignore, target{name: registration.ProbeTarget, pods: []requirement{exists(registration.ProbeLabel), in(routing.AppLabel, routing.OwnApp)}})
 }
 
 // entry sets every field that the API server would default, so that it reads back as written.
 func (o *Options) entry(policy admissionv1.FailurePolicyType, t target) admissionv1.MutatingWebhook {
 	entry := admissionv1.MutatingWebhook{
-		Name:         t.name + openSuffix,
+		Name:         t.name + registration.FailOpenSuffix,
 		ClientConfig: o.Endpoint.client,
 		Rules: []admissionv1.RuleWithOperations{{
 			Operations: []admissionv1.OperationType{admissionv1.Create},
@@ -204,7 +197,7 @@ func (o *Options) entry(policy admissionv1.FailurePolicyType, t target) admissio
 		ReinvocationPolicy: new(admissionv1.NeverReinvocationPolicy),
 	}
 	if policy == admissionv1.Fail {
-		entry.Name = t.name + closedSuffix
+		entry.Name = t.name + registration.FailClosedSuffix
 	}
 	for _, c := range t.conditions {
 		if c.cel != always {

@@ -1,4 +1,4 @@
-package registration
+package registrar
 
 import (
 	"fmt"
@@ -6,7 +6,7 @@ import (
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 
-	"github.com/nodewake/nodewake/webhook"
+	"github.com/nodewake/nodewake/internal/registration"
 )
 
 // Endpoint is where the API server calls the webhook.
@@ -21,7 +21,7 @@ func AtService(namespace, name string) Endpoint {
 	return Endpoint{
 		Host: name + "." + namespace + ".svc",
 		client: admissionv1.WebhookClientConfig{Service: &admissionv1.ServiceReference{
-			Namespace: namespace, Name: name, Path: new(webhook.Path), Port: new(int32(443)),
+			Namespace: namespace, Name: name, Path: new(registration.Path), Port: new(int32(443)),
 		}},
 	}
 }
