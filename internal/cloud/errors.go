@@ -19,34 +19,42 @@ type CallError struct {
 // Named turns an error of the SDK into a CallError, and returns any other as it is.
 func Named(err error) error {
 	operation, ok := errors.AsType[*smithy.OperationError](err)
-	if !ok {
+	if _, named := errors.AsType[*CallError](err); named || !ok {
 		return err
 	}
-	service := strings.ToLower(strings.ReplaceAll(operation.ServiceID, " ", ""))
-	return &CallError{Action: service + ":" + operation.OperationName, cause: operation.Err}
+	return &CallError{Action: actionOf(operation), cause: operation.Err}
+}
+
+func actionOf(operation *smithy.OperationError) string {
+	return strings.ToLower(strings.ReplaceAll(operation.ServiceID, " ", "")) + ":" + operation.OperationName
 }
 
 func (e *CallError) Unwrap() error { return e.cause }
 
 func (e *CallError) Error() string {
-	if IsDenied(e.cause) {
-		return fmt.Sprintf("access denied: grant %s to this role (see nodewake iam-policy)", e.Action)
+	if denial, denied := DenialOf(e); denied {
+		return denial.String()
 	}
-	if api, ok := errors.AsType[smithy.APIError](e.cause); ok {
+	if api, ok := errors.AsType[smithy.APIError](e.cause); ok && e.credentialsCall() == nil {
 		return fmt.Sprintf("%s: %s: %s", e.Action, api.ErrorCode(), api.ErrorMessage())
 	}
 	return fmt.Sprintf("%s: %v", e.Action, e.cause)
 }
 
-// HasCode reports whether AWS answered with one of these error codes.
-func HasCode(err error, codes ...string) bool {
-	api, ok := errors.AsType[smithy.APIError](err)
-	return ok && slices.Contains(codes, api.ErrorCode())
+// credentialsCall returns the failed call for credentials, such as one to STS, that kept this call from being sent. It may be nil.
+func (e *CallError) credentialsCall() *smithy.OperationError {
+	inner, _ := errors.AsType[*smithy.OperationError](e.cause)
+	return inner
 }
 
-// IsDenied reports whether IAM refused the call.
-func IsDenied(err error) bool {
-	return HasCode(err, "AccessDenied", "AccessDeniedException", "UnauthorizedOperation")
+// HasCode reports whether AWS answered the call itself with one of these error codes.
+// The code of a failed call for credentials does not count: it says nothing about the object that was asked for.
+func HasCode(err error, codes ...string) bool {
+	if call, ok := errors.AsType[*CallError](Named(err)); ok && call.credentialsCall() != nil {
+		return false
+	}
+	api, ok := errors.AsType[smithy.APIError](err)
+	return ok && slices.Contains(codes, api.ErrorCode())
 }
 
 // IsGone reports whether EKS knows no such cluster or node group.

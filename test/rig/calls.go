@@ -44,12 +44,16 @@ func (c Call) Matches(action string) bool {
 // Failure is a way in which AWS turns a call down.
 type Failure int
 
-// The SDK retries all of these but Denied.
+// The SDK retries all of these but the denials.
 const (
 	NoFailure Failure = iota
 	Throttled
 	Contention
 	Denied
+	// DeniedBySCP is an explicit deny in a service control policy.
+	DeniedBySCP
+	// DeniedPassRole allows the call itself, and refuses iam:PassRole on the node role.
+	DeniedPassRole
 	Unavailable
 )
 
@@ -66,13 +70,37 @@ func (f Failure) reply(r *request) reply {
 		throttled, denied.code = refusal{http.StatusServiceUnavailable, "RequestLimitExceeded"}, "UnauthorizedOperation"
 	}
 	chosen := map[Failure]refusal{
-		Throttled:   throttled,
-		Denied:      denied,
-		Contention:  {http.StatusInternalServerError, "ResourceContention"},
-		Unavailable: {http.StatusServiceUnavailable, "ServiceUnavailable"},
+		Throttled:      throttled,
+		Denied:         denied,
+		DeniedBySCP:    denied,
+		DeniedPassRole: denied,
+		Contention:     {http.StatusInternalServerError, "ResourceContention"},
+		Unavailable:    {http.StatusServiceUnavailable, "ServiceUnavailable"},
 	}[f]
-	// Unlike AWS's, the message leaves the action out: naming it is the caller's job.
-	return r.refuse(chosen.status, chosen.code, "injected by the test")
+	return r.refuse(chosen.status, chosen.code, "%s", f.message(r))
+}
+
+// message words a denial as AWS does: it names the caller, the action, the resource and the type of policy.
+func (f Failure) message(r *request) string {
+	action, resource := r.Action, "*"
+	if len(r.NodeGroups) > 0 {
+		resource = "arn:aws:" + r.service + ":" + r.region + ":123456789012:nodegroup/" + r.NodeGroups[0]
+	}
+	if f == DeniedPassRole {
+		action, resource = "iam:PassRole", "arn:aws:iam::123456789012:role/node"
+	}
+	refused := "User: arn:aws:sts::123456789012:assumed-role/nodewake/test is not authorized to perform: " + action + " on resource: " + resource
+	if r.service == "ec2" {
+		refused = "You are not authorized to perform this operation. " + refused
+	}
+	switch f {
+	case Denied, DeniedPassRole:
+		return refused + " because no identity-based policy allows the " + action + " action"
+	case DeniedBySCP:
+		return refused + " with an explicit deny in a service control policy"
+	default:
+		return "injected by the test"
+	}
 }
 
 // Fault delays calls, fails them, or both.
