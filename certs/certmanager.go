@@ -52,21 +52,25 @@ func certManagerObjects(cluster Cluster, issuer Issuer) []runtime.Object {
 		})
 	}
 
-	// The user's issuer may allow only some kinds of key, so it gets cert-manager's default.
-	var key *cmv1.CertificatePrivateKey
+	// The Secret may hold a key of another algorithm from the self-signed mode.
+	// Before 1.18 cert-manager's default policy is Never, and it would then not issue at all.
+	// The user's issuer may allow only some algorithms, so it gets cert-manager's default one.
+	leafKey := &cmv1.CertificatePrivateKey{RotationPolicy: cmv1.RotationPolicyAlways}
 	if issuer.Name == "" {
-		key = &cmv1.CertificatePrivateKey{Algorithm: cmv1.ECDSAKeyAlgorithm}
+		leafKey.Algorithm = cmv1.ECDSAKeyAlgorithm
+		// The CA keeps its key when it is renewed, so that the leaves it has signed stay valid.
+		caKey := &cmv1.CertificatePrivateKey{Algorithm: cmv1.ECDSAKeyAlgorithm, RotationPolicy: cmv1.RotationPolicyNever}
 		// A leaf that signed itself would change the CA bundle at every renewal.
 		ca := cluster.Configuration + "-ca"
 		addCertificate(ca, cmv1.CertificateSpec{
-			SecretName: ca, IsCA: true, CommonName: "nodewake CA", PrivateKey: key,
+			SecretName: ca, IsCA: true, CommonName: "nodewake CA", PrivateKey: caKey,
 			Duration:  &metav1.Duration{Duration: caLifetime},
 			IssuerRef: addIssuer(cluster.Configuration+"-selfsigned", cmv1.IssuerConfig{SelfSigned: &cmv1.SelfSignedIssuer{}}),
 		})
 		issuer = addIssuer(ca, cmv1.IssuerConfig{CA: &cmv1.CAIssuer{SecretName: ca}})
 	}
 	leaf := cmv1.CertificateSpec{
-		SecretName: cluster.secretName(), IssuerRef: issuer, PrivateKey: key,
+		SecretName: cluster.secretName(), IssuerRef: issuer, PrivateKey: leafKey,
 		Usages: append(cmv1.DefaultKeyUsages(), cmv1.UsageServerAuth),
 	}
 	if net.ParseIP(cluster.Host) != nil {
@@ -86,9 +90,8 @@ type certManagerRequests struct {
 	checked time.Time
 }
 
-// ensureAll corrects the objects at start, and afterwards only replaces missing ones:
-// replicas with different flags, as in a rolling update, would otherwise have the
-// certificate issued back and forth.
+// ensureAll corrects the objects at start. Later it only replaces missing ones, because in a rolling
+// update replicas with different flags would keep undoing each other's changes.
 func (r *certManagerRequests) ensureAll(ctx context.Context, _ *corev1.Secret) error {
 	if time.Since(r.checked) < recheckInterval {
 		return nil
