@@ -43,7 +43,7 @@ func Connect(ctx context.Context, region, profile string) (*Clients, error) {
 		awsconfig.WithSharedConfigProfile(profile),
 		awsconfig.WithHTTPClient(awshttp.NewBuildableClient().WithTimeout(30*time.Second)),
 		awsconfig.WithRetryer(newRetryer),
-		// The SDK would write remarks on connection reuse to stderr, between lines of JSON.
+		// The SDK would write warnings about connection reuse to stderr, between lines of JSON.
 		awsconfig.WithLogger(logging.Nop{}),
 	)
 	if err != nil {
@@ -53,7 +53,9 @@ func Connect(ctx context.Context, region, profile string) (*Clients, error) {
 		return nil, ErrNoRegion
 	}
 	cfg.HTTPClient = PlainBodies{cfg.HTTPClient}
-	return &Clients{Region: cfg.Region, EKS: eks.NewFromConfig(cfg), AutoScaling: autoscaling.NewFromConfig(cfg), EC2: ec2.NewFromConfig(cfg)}, nil
+	return &Clients{
+		Region: cfg.Region, EKS: eks.NewFromConfig(cfg), AutoScaling: autoscaling.NewFromConfig(cfg), EC2: ec2.NewFromConfig(cfg),
+	}, nil
 }
 
 // PlainBodies hides the WriteTo of request bodies. The SDK closes a body as soon as the answer begins;
@@ -68,29 +70,29 @@ func (c PlainBodies) Do(request *http.Request) (*http.Response, error) {
 	return c.HTTPClient.Do(request)
 }
 
-// newRetryer outlasts throttling and contention, which the SDK's three attempts and retry quota do not.
+// newRetryer retries for longer than the SDK's default, whose three attempts are too few when AWS throttles.
 func newRetryer() aws.Retryer {
 	return retry.NewStandard(func(o *retry.StandardOptions) {
 		o.MaxAttempts, o.RateLimiter, o.Backoff = whenThrottled.attempts, ratelimit.None, retry.BackoffDelayerFunc(backoff)
 	})
 }
 
-// patience is how often a call is tried, and the range in which its waits double.
-type patience struct {
+// retryPolicy is how often a call is tried. The limit of the wait between attempts doubles from first to last.
+type retryPolicy struct {
 	attempts    int
 	first, last time.Duration
 }
 
 var (
-	// An early retry would only take a call from the autoscaler, or be throttled again.
-	whenThrottled = patience{15, 2 * time.Second, 8 * time.Second}
-	whenFailed    = patience{10, 200 * time.Millisecond, 4 * time.Second}
-	whenSilent    = patience{retry.DefaultMaxAttempts, 200 * time.Millisecond, 4 * time.Second}
+	// An early retry would be throttled again, or use up the rate limit that the autoscaler shares.
+	whenThrottled  = retryPolicy{15, 2 * time.Second, 8 * time.Second}
+	whenFailed     = retryPolicy{10, 200 * time.Millisecond, 4 * time.Second}
+	whenUnanswered = retryPolicy{retry.DefaultMaxAttempts, 200 * time.Millisecond, 4 * time.Second}
 )
 
 // backoff returns the wait after a failed attempt, or the failure if that was the last.
 func backoff(attempt int, err error) (time.Duration, error) {
-	p := whenSilent
+	p := whenUnanswered
 	if retry.IsErrorThrottles(retry.DefaultThrottles).IsErrorThrottle(err).Bool() {
 		p = whenThrottled
 	} else if response, ok := errors.AsType[*awshttp.ResponseError](err); ok && response.HTTPStatusCode() != 0 {

@@ -2,8 +2,9 @@ package cloud
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"strings"
+	"slices"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
@@ -22,15 +23,21 @@ func (r *Reader) readEC2(ctx context.Context, groups []*Group) {
 	r.readZoneIDs(ctx, groups)
 }
 
-// note records a failed read. Each cause is kept once, so that one pass names every missing permission.
-func (g *Group) note(err error) {
-	switch err = Named(err); {
-	case err == nil:
-	case g.Partial == nil:
-		g.Partial = err
-	case !strings.Contains(g.Partial.Error(), err.Error()):
-		g.Partial = fmt.Errorf("%w; %w", g.Partial, err)
+// addFailure adds a failed read to g.Partial. It keeps one failure for each action, so that one pass names every missing permission.
+func (g *Group) addFailure(err error) {
+	if err = Named(err); err == nil {
+		return
 	}
+	if call, ok := errors.AsType[*CallError](err); ok {
+		if slices.Contains(g.failedActions, call.Action) {
+			return
+		}
+		g.failedActions = append(g.failedActions, call.Action)
+	}
+	if g.Partial != nil {
+		err = fmt.Errorf("%w; %w", g.Partial, err)
+	}
+	g.Partial = err
 }
 
 func (r *Reader) readZoneIDs(ctx context.Context, groups []*Group) {
@@ -39,7 +46,7 @@ func (r *Reader) readZoneIDs(ctx context.Context, groups []*Group) {
 		r.zoneIDs, err = r.describeZones(ctx)
 	}
 	for _, g := range groups {
-		g.note(err)
+		g.addFailure(err)
 		for i := range g.Zones {
 			g.Zones[i].ID = r.zoneIDs[g.Zones[i].Name]
 		}

@@ -38,6 +38,8 @@ type Group struct {
 	Err error
 	// Partial is set if EC2 could not be read. Zone IDs, Types, launch settings and Image may then be missing.
 	Partial error
+
+	failedActions []string
 }
 
 // ASGName is empty while the group has no Auto Scaling group.
@@ -66,7 +68,7 @@ func (g *Group) Device() corev1.ResourceName {
 	return ""
 }
 
-// Deleting reports whether the group is on its way out.
+// Deleting reports whether the group is being deleted.
 func (g *Group) Deleting() bool {
 	// An Auto Scaling group has a status only while it is being deleted.
 	return g.Is(ekstypes.NodegroupStatusDeleting, ekstypes.NodegroupStatusDeleteFailed) || g.ASG != nil && aws.ToString(g.ASG.Status) != ""
@@ -79,22 +81,6 @@ func (g *Group) Is(statuses ...ekstypes.NodegroupStatus) bool {
 
 // Unread returns why some or all of the group could not be read, or nil.
 func (g *Group) Unread() error { return cmp.Or(g.Err, g.Partial) }
-
-// Closed says why the group can get no nodes, or is empty.
-func (g *Group) Closed() string {
-	switch {
-	case g.Deleting():
-		return "the group is being deleted"
-	case g.Is(ekstypes.NodegroupStatusCreateFailed):
-		return "the group could not be created"
-	case g.ASG == nil:
-		return "the group has no Auto Scaling group yet"
-	case aws.ToInt32(g.ASG.MaxSize) == 0:
-		return "the group's maximum size is 0"
-	default:
-		return ""
-	}
-}
 
 // HealthIssues lists what EKS finds wrong with the group, each on one line and with no full stop.
 func (g *Group) HealthIssues() []string {
@@ -134,7 +120,7 @@ func (g *Group) CustomKubelet() bool {
 	return g.CustomAMI() || g.Nodegroup.LaunchTemplate != nil && (g.OwnLaunch == nil || g.OwnLaunch.HasUserData)
 }
 
-// TaintEffects maps EKS's spelling of effects to that of Kubernetes.
+// TaintEffects maps EKS's names of taint effects to those of Kubernetes.
 var TaintEffects = map[ekstypes.TaintEffect]corev1.TaintEffect{
 	ekstypes.TaintEffectNoSchedule:       corev1.TaintEffectNoSchedule,
 	ekstypes.TaintEffectNoExecute:        corev1.TaintEffectNoExecute,
@@ -146,20 +132,20 @@ func Taint(t ekstypes.Taint) corev1.Taint {
 	return corev1.Taint{Key: aws.ToString(t.Key), Value: aws.ToString(t.Value), Effect: TaintEffects[t.Effect]}
 }
 
-// EKSTaints spells taints as EKS does.
+// EKSTaints converts taints to EKS's form.
 func EKSTaints(taints []corev1.Taint) []ekstypes.Taint {
 	var converted []ekstypes.Taint
 	for _, taint := range taints {
-		for spelt, effect := range TaintEffects {
+		for eksEffect, effect := range TaintEffects {
 			if effect == taint.Effect {
-				converted = append(converted, ekstypes.Taint{Key: &taint.Key, Value: &taint.Value, Effect: spelt})
+				converted = append(converted, ekstypes.Taint{Key: &taint.Key, Value: &taint.Value, Effect: eksEffect})
 			}
 		}
 	}
 	return converted
 }
 
-// AsAutoscalerSees returns the group as an autoscaler that may call EKS would know it, were these its tags.
+// AsAutoscalerSees returns the group as an autoscaler that may call EKS would see it if it had these tags.
 func (g *Group) AsAutoscalerSees(tags map[string]string) autoscaler.Group {
 	seen := autoscaler.Group{Tags: tags}
 	if t := g.Type(); t != nil {

@@ -27,7 +27,7 @@ func (r *Reader) resolveAliases(ctx context.Context, groups []*Group) map[templa
 	for chunk := range slices.Chunk(ids, pageSize) {
 		out, err := r.EC2.DescribeLaunchTemplates(ctx, &ec2.DescribeLaunchTemplatesInput{LaunchTemplateIds: chunk})
 		if err != nil {
-			// One deleted template fails the whole call. Each alias is then asked for by itself, and fails by itself.
+			// One deleted template fails the whole call. Each alias is then read with a call of its own.
 			continue
 		}
 		for _, template := range out.LaunchTemplates {
@@ -49,24 +49,25 @@ func (r *Reader) readLaunch(ctx context.Context, g *Group, numbered map[template
 	}
 	var err error
 	g.Launch, err = template(g.launchRef())
-	g.note(err)
+	g.addFailure(err)
 	// The ASG launches EKS's copy, so the user's template may be gone with no harm done.
 	if g.OwnLaunch, err = template(g.ownLaunchRef()); !isTemplateGone(err) {
-		g.note(err)
+		g.addFailure(err)
 	}
 
 	if name := aws.ToString(g.ASG.LaunchConfigurationName); name != "" && g.Nodegroup == nil {
 		g.Launch, err = r.configurations.get(name, func() (*Launch, error) { return r.describeConfiguration(ctx, name) })
-		g.note(err)
+		g.addFailure(err)
 	}
 	if g.CustomAMI() && g.Launch != nil && strings.HasPrefix(g.Launch.ImageID, "ami-") {
 		g.Image, err = r.images.get(g.Launch.ImageID, func() (*Image, error) { return r.describeImage(ctx, g.Launch.ImageID) })
-		g.note(err)
+		g.addFailure(err)
 	}
 }
 
 func isTemplateGone(err error) bool {
-	return HasCode(err, "InvalidLaunchTemplateId.NotFound", "InvalidLaunchTemplateId.VersionNotFound", "InvalidLaunchTemplateName.NotFoundException")
+	return HasCode(err,
+		"InvalidLaunchTemplateId.NotFound", "InvalidLaunchTemplateId.VersionNotFound", "InvalidLaunchTemplateName.NotFoundException")
 }
 
 func (r *Reader) template(ctx context.Context, ref templateRef) (*Launch, error) {
@@ -91,7 +92,8 @@ func (r *Reader) template(ctx context.Context, ref templateRef) (*Launch, error)
 }
 
 func (r *Reader) describeConfiguration(ctx context.Context, name string) (*Launch, error) {
-	out, err := r.AutoScaling.DescribeLaunchConfigurations(ctx, &autoscaling.DescribeLaunchConfigurationsInput{LaunchConfigurationNames: []string{name}})
+	input := &autoscaling.DescribeLaunchConfigurationsInput{LaunchConfigurationNames: []string{name}}
+	out, err := r.AutoScaling.DescribeLaunchConfigurations(ctx, input)
 	if err != nil {
 		return nil, err
 	}

@@ -23,7 +23,7 @@ func (r *Reader) readTypes(ctx context.Context, groups []*Group) {
 	for _, g := range groups {
 		for _, name := range g.typeNames() {
 			t, err := r.types.get(name, func() (*InstanceType, error) { return nil, fmt.Errorf("EC2 does not know instance type %s", name) })
-			if g.note(err); err != nil {
+			if g.addFailure(err); err != nil {
 				break
 			}
 			g.Types = append(g.Types, t)
@@ -38,7 +38,7 @@ func (r *Reader) fetchTypes(ctx context.Context, names []string) {
 	}
 	types, err := r.InstanceTypes(ctx, input)
 	if HasCode(err, "InvalidInstanceType") && len(names) > 1 {
-		// One unknown name fails the whole call, so close in on it.
+		// One unknown name fails the whole call, so find it by halving the list.
 		r.fetchTypes(ctx, names[:len(names)/2])
 		r.fetchTypes(ctx, names[len(names)/2:])
 		return

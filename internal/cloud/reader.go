@@ -48,7 +48,7 @@ func (r *Reader) Groups(ctx context.Context, selfManaged bool) ([]*Group, error)
 	if selfManaged {
 		own, err := r.selfManagedGroups(ctx)
 		if err != nil {
-			// The managed groups can be served all the same.
+			// The managed groups can still be used.
 			own = []*Group{{Name: "(self-managed groups)", Err: err}}
 		}
 		groups = append(groups, own...)
@@ -138,7 +138,9 @@ func (c *Clients) Gone(ctx context.Context, name string) bool {
 	return err == nil && (asg == nil || aws.ToString(asg.Status) != "")
 }
 
-func (c *Clients) describeASGs(ctx context.Context, input *autoscaling.DescribeAutoScalingGroupsInput) (map[string]*asgtypes.AutoScalingGroup, error) {
+func (c *Clients) describeASGs(
+	ctx context.Context, input *autoscaling.DescribeAutoScalingGroupsInput,
+) (map[string]*asgtypes.AutoScalingGroup, error) {
 	input.MaxRecords = aws.Int32(pageSize)
 	asgs := map[string]*asgtypes.AutoScalingGroup{}
 	for pages := autoscaling.NewDescribeAutoScalingGroupsPaginator(c.AutoScaling, input); pages.HasMorePages(); {
