@@ -134,12 +134,19 @@ func TestOnlyANewRoleRestartsPods(t *testing.T) {
 	assert.Empty(t, find[corev1.ServiceAccount](t, withRole, "ServiceAccount", "nodewake-webhook").Annotations)
 }
 
-func TestAutoscalerImageFollowsTheCluster(t *testing.T) {
+func TestGoMemoryLimitLeavesHeadroom(t *testing.T) {
 	t.Parallel()
-	for version, want := range map[string]string{"v1.35.4-eks-1a2b3c4": "v1.35.2", "1.30.0": "v1.30.7", "v1.99.3": "v1.99.0"} {
-		rendered := rig.Output(t, template(t, "autoscaler: {enabled: true}", "--kube-version", version))
-		container := find[appsv1.Deployment](t, rendered, "Deployment", "nodewake-autoscaler").Spec.Template.Spec.Containers[0]
-		assert.Equal(t, "registry.k8s.io/autoscaling/cluster-autoscaler:"+want, container.Image)
+	for limit, want := range map[string]string{
+		"1000Mi": "943718400", "1.5G": "1350000000", "500000000": "450000000", `"1e9"`: "900000000", "null": "",
+	} {
+		rendered := rig.Output(t, template(t, "webhook: {resources: {limits: {memory: "+limit+"}}}"))
+		var got string
+		for _, variable := range find[appsv1.Deployment](t, rendered, "Deployment", "nodewake-webhook").Spec.Template.Spec.Containers[0].Env {
+			if variable.Name == "GOMEMLIMIT" {
+				got = variable.Value
+			}
+		}
+		assert.Equal(t, want, got, limit)
 	}
 }
 

@@ -344,10 +344,7 @@ spec:
             failureThreshold: 6
           env:
             - name: GOMEMLIMIT
-              valueFrom:
-                resourceFieldRef:
-                  divisor: "1"
-                  resource: limits.memory
+              value: "241591910"
           resources:
             limits:
               memory: 256Mi
@@ -478,10 +475,7 @@ spec:
             failureThreshold: 6
           env:
             - name: GOMEMLIMIT
-              valueFrom:
-                resourceFieldRef:
-                  divisor: "1"
-                  resource: limits.memory
+              value: "241591910"
           resources:
             limits:
               memory: 256Mi

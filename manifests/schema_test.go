@@ -47,7 +47,8 @@ func valuesSchema() schema {
 		"provision": object(with(loop, fields{"prune": typed[bool](), "nodeGroupQuota": {Type: "integer", Minimum: new(1)}})),
 		"autoscaler": object(with(withAWS, fields{
 			"image": image, "expander": matching(`[a-z-]+(,[a-z-]+)*`), "balancingLabel": matching(`[\w./-]*`),
-			"extraArgs": {Type: "array", Items: new(matching(`--.+`))},
+			"leaseNamespace": matching(`[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?`),
+			"extraArgs":      {Type: "array", Items: new(matching(`--.+`))},
 		})),
 		"serviceMonitor":    monitor,
 		"alerts":            monitor,

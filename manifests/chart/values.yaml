@@ -78,13 +78,19 @@ autoscaler:
   roleArn: ""
   image:
     repository: registry.k8s.io/autoscaling/cluster-autoscaler
-    # If empty, the release for the cluster's minor version.
+    # If empty, the release for the cluster's minor version. Required for a
+    # version that the chart does not know.
     tag: ""
     digest: ""
   expander: least-waste
-  # Groups with the same value of this label grow evenly, and groups without it
-  # are not balanced. If empty, the autoscaler guesses which groups are alike.
-  balancingLabel: nodewake.io/balance-group
+  # Where its lease, status and priority ConfigMap are. If another copy runs,
+  # name that copy's --namespace here, so that only one of them works at a time.
+  leaseNamespace: kube-system
+  # If empty, the autoscaler balances groups whose nodes are alike. If set, it
+  # balances only groups with the same value of this label, and no longer adds
+  # tagged resources to groups that have nodes. Provisioned groups have the
+  # label nodewake.io/balance-group.
+  balancingLabel: ""
   # Further flags, such as --scale-down-unneeded-time=5m.
   extraArgs: []
   # No memory limit: the need grows with the cluster.
@@ -110,7 +116,7 @@ tolerations:
   - {key: CriticalAddonsOnly, operator: Exists}
 affinity:
   nodeAffinity:
-    # A pod of ours on a GPU node could keep it from going back to zero.
+    # Keep off GPU nodes, so that they can scale back to zero.
     requiredDuringSchedulingIgnoredDuringExecution:
       nodeSelectorTerms:
         - matchExpressions:

@@ -1,7 +1,7 @@
 {{/*
 A component's ServiceAccount and Deployment. `container` is YAML with what is
-particular to its one container, `env` is that container's environment, and
-`config` mounts the config file.
+particular to its one container, `env` is that container's environment,
+`annotations` go on its pods, and `config` mounts the config file.
 */}}
 {{- define "nodewake.workload" }}
 {{- $all := .root.Values }}
@@ -30,8 +30,8 @@ spec:
   template:
     metadata:
       labels: {{- merge (fromYaml $selector) $all.podLabels | toYaml | nindent 8 }}
-      {{- /* EKS hands a pod its role at creation, so a new role must make new pods. */}}
-      {{- with merge dict $role $all.podAnnotations }}
+      {{- /* A pod gets its IAM role when it is created, so a change of role must restart the pods. */}}
+      {{- with merge dict $role (.annotations | default dict) $all.podAnnotations }}
       annotations: {{- toYaml . | nindent 8 }}
       {{- end }}
     spec:
@@ -70,7 +70,7 @@ spec:
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
       {{- if .config }}
-          {{- /* A whole directory, because the kubelet never updates a subPath. */}}
+          {{- /* Mount the whole directory, because the kubelet never updates a subPath. */}}
           volumeMounts:
             - {name: config, mountPath: /etc/nodewake, readOnly: true}
       volumes:
@@ -82,8 +82,20 @@ spec:
 
 {{/* The workload of the nodewake command that has the component's name, with further `args` and `ports`. */}}
 {{- define "nodewake.command" }}
-{{- $limit := dict "name" "GOMEMLIMIT" "valueFrom" (dict "resourceFieldRef" (dict "resource" "limits.memory" "divisor" "1")) }}
-{{- include "nodewake.workload" (dict "root" .root "component" .component "config" true "env" (list $limit) "container" (include "nodewake.container" .)) }}
+{{- $env := list }}
+{{- with dig "resources" "limits" "memory" "" (index .root.Values .component) }}
+{{- $env = list (dict "name" "GOMEMLIMIT" "value" (include "nodewake.goMemoryLimit" .)) }}
+{{- end }}
+{{- $container := include "nodewake.container" . }}
+{{- include "nodewake.workload" (dict "root" .root "component" .component "config" true "env" $env "container" $container) }}
+{{- end }}
+
+{{/* 90% of a memory quantity, in bytes. Go's limit is soft, and does not count the binary or the kernel's socket buffers. */}}
+{{- define "nodewake.goMemoryLimit" }}
+{{- $units := dict "" 1 "m" 1e-3 "k" 1e3 "M" 1e6 "G" 1e9 "T" 1e12 "Ki" 1024 "Mi" 1048576 "Gi" 1073741824 "Ti" 1099511627776 }}
+{{- $unit := regexFind "[A-Za-z]*$" (toString .) }}
+{{- $bytes := get $units $unit | required (printf "the memory limit %v has an unusable unit: use Mi or Gi" .) }}
+{{- mulf (toString . | trimSuffix $unit) $bytes 0.9 | int64 }}
 {{- end }}
 
 {{- define "nodewake.container" }}
@@ -116,6 +128,7 @@ livenessProbe:
 {{/* A command that works on AWS at intervals, with further `args`. */}}
 {{- define "nodewake.loop" }}
 {{- $all := .root.Values }}
-{{- $args := list (print "--cluster=" $all.cluster) (print "--region=" $all.region) (print "--interval=" (index $all .component).interval) }}
+{{- $interval := (index $all .component).interval }}
+{{- $args := list (print "--cluster=" $all.cluster) (print "--region=" $all.region) (print "--interval=" $interval) }}
 {{- include "nodewake.command" (dict "root" .root "component" .component "args" (concat $args (.args | default list))) }}
 {{- end }}

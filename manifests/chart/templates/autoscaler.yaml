@@ -1,20 +1,33 @@
+{{/* After `helm upgrade --reuse-values` from an older chart, the value is missing. */}}
+{{- define "nodewake.autoscaler.leaseNamespace" -}}
+{{ .Values.autoscaler.leaseNamespace | default "kube-system" }}
+{{- end }}
+
 {{- define "nodewake.autoscaler.container" }}
 {{- $own := .Values.autoscaler }}
 {{- $minor := (semver .Capabilities.KubeVersion.Version).Minor | toString }}
-{{- $newestPatch := dict "30" 7 "31" 5 "32" 7 "33" 6 "34" 5 "35" 2 "36" 1 }}
-{{- $tag := printf "v1.%s.%d" $minor (get $newestPatch $minor | default 0) }}
-image: {{ include "nodewake.image" (dict "image" $own.image "tag" $tag) | quote }}
+{{- $releases := dict "30" "v1.30.7" "31" "v1.31.5" "32" "v1.32.7" "33" "v1.33.6" "34" "v1.34.5" "35" "v1.35.2" "36" "v1.36.1" }}
+{{- if not (or $own.image.tag $own.image.digest (hasKey $releases $minor)) }}
+{{- fail (printf "this chart knows no Cluster Autoscaler release for Kubernetes 1.%s: set autoscaler.image.tag" $minor) }}
+{{- end }}
+image: {{ include "nodewake.image" (dict "image" $own.image "tag" (get $releases $minor)) | quote }}
 command: [/cluster-autoscaler]
 args:
   - --cloud-provider=aws
-  {{- /* Its lease is then the one that any other copy takes, so two never work at once. */}}
-  - --namespace=kube-system
+  {{- /* This flag places the lease. The autoscaler accepts --leader-elect-resource-namespace, but ignores it. */}}
+  - --namespace={{ include "nodewake.autoscaler.leaseNamespace" . }}
   - --node-group-auto-discovery=asg:tag=k8s.io/cluster-autoscaler/enabled,k8s.io/cluster-autoscaler/{{ .Values.cluster }}
   - --expander={{ $own.expander }}
-  - --node-info-cache-expire-time=1m
   - --balance-similar-node-groups=true
   {{- with $own.balancingLabel }}
   - {{ print "--balancing-label=" . | quote }}
+  {{- else }}
+  {{- /* These differ between groups that are alike in all but their zone. */}}
+  - --balancing-ignore-label=nodegroup-name
+  - --balancing-ignore-label=topology.k8s.aws/zone-id
+  - --balancing-ignore-label=eks.amazonaws.com/nodegroup-image
+  - --balancing-ignore-label=eks.amazonaws.com/sourceLaunchTemplateId
+  - --balancing-ignore-label=eks.amazonaws.com/sourceLaunchTemplateVersion
   {{- end }}
   {{- range $own.extraArgs }}
   - {{ quote . }}
@@ -77,7 +90,11 @@ livenessProbe:
 {{- if .Values.autoscaler.enabled }}
 {{- $autoscaler := dict "root" . "component" "autoscaler" "app" "cluster-autoscaler" }}
 {{- $env := list (dict "name" "AWS_REGION" "value" .Values.region) }}
-{{- include "nodewake.workload" (merge (dict "container" (include "nodewake.autoscaler.container" .) "env" $env) $autoscaler) }}
+{{- /* Outside kube-system, nothing else stops the autoscaler from removing the node that it runs on. */}}
+{{- $annotations := dict "cluster-autoscaler.kubernetes.io/safe-to-evict" "false" }}
+{{- $container := include "nodewake.autoscaler.container" . }}
+{{- $namespace := include "nodewake.autoscaler.leaseNamespace" . }}
+{{- include "nodewake.workload" (merge (dict "container" $container "env" $env "annotations" $annotations) $autoscaler) }}
 {{- include "nodewake.role" (merge (dict "rules" (include "nodewake.autoscaler.clusterRules" .) "clusterScoped" true) $autoscaler) }}
-{{- include "nodewake.role" (merge (dict "rules" (include "nodewake.autoscaler.namespaceRules" .) "namespace" "kube-system") $autoscaler) }}
+{{- include "nodewake.role" (merge (dict "rules" (include "nodewake.autoscaler.namespaceRules" .) "namespace" $namespace) $autoscaler) }}
 {{- end }}
