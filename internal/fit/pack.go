@@ -22,7 +22,14 @@ type Bin struct {
 	Node *Node
 	Pods []*Pod
 
-	free amounts
+	requested corev1.ResourceList
+	free      amounts
+}
+
+// FitsOn reports whether the pods of the bin could all run on one such node.
+func (b *Bin) FitsOn(node *Node) bool {
+	return (&Pod{Requests: Requests(b.requested)}).checkRoom(node, stop) &&
+		!slices.ContainsFunc(b.Pods, func(pod *Pod) bool { return !pod.Suits(node) })
 }
 
 // shape holds the bins that share labels and taints, so that a pod is checked once for all of them.
@@ -81,8 +88,9 @@ func (p *Packer) Place(pod *Pod) *Bin {
 			at++
 		}
 		if s.tooFull[key] = at; at < len(s.bins) {
-			s.bins[at].Pods = append(s.bins[at].Pods, pod)
-			return s.bins[at]
+			bin := s.bins[at]
+			bin.Pods, bin.requested = append(bin.Pods, pod), pod.Requests.AddTo(bin.requested)
+			return bin
 		}
 	}
 	return nil

@@ -75,6 +75,7 @@ func TestNoNodeIsOverfullAndAtMostOneIsHalfEmpty(t *testing.T) {
 				used = pod.Requests.AddTo(used)
 			}
 			assert.LessOrEqual(t, used.Cpu().Value(), int64(80))
+			assert.Equal(t, used.Cpu().Value() <= 40, bin.FitsOn(&fit.Node{Allocatable: cpus(40)}))
 			if used.Cpu().Value() <= 40 {
 				halfEmpty++
 			}

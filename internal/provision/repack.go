@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"hash/crc32"
+	"math"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -11,7 +12,6 @@ import (
 	"github.com/nodewake/nodewake/internal/catalog"
 	"github.com/nodewake/nodewake/internal/fit"
 	"github.com/nodewake/nodewake/internal/provision/pace"
-	"github.com/nodewake/nodewake/internal/provision/pack"
 	"github.com/nodewake/nodewake/internal/routing"
 )
 
@@ -26,37 +26,27 @@ const (
 
 // repack marks the present size that the pool's pods pack best on, and returns an absent one that is clearly better.
 func (pl *pool) repack(waiting []*waitingPod) *wish {
-	problem := pl.packingProblem(waiting)
-	if problem == nil {
-		return nil
-	}
-	var present pack.Set
-	for i, r := range pl.rungs {
-		if r.kept {
-			present = present.With(i)
-		}
-	}
+	pods := pl.podsToPack(waiting)
+	present := slices.DeleteFunc(slices.Clone(pl.rungs), func(r *rung) bool { return !r.kept })
 	saves := func(price, against, percent int64) bool { return price*100 <= against*(100-percent) }
-	best, price := pl.rungs[0], problem.Price(present, 0)
+	best, price := present[0], packedPrice(pods, present[0], present)
 	if price == 0 {
 		return nil
 	}
-	for i, r := range pl.rungs[1:] {
-		if r.kept {
-			if next := problem.Price(present, i+1); saves(next, price, keepSaving) {
-				best, price = r, next
-			}
+	for _, r := range present[1:] {
+		if next := packedPrice(pods, r, present); saves(next, price, keepSaving) {
+			best, price = r, next
 		}
 	}
 	best.needed = true
 
 	var better *wish
 	toBeat := price
-	for i, r := range pl.rungs {
+	for _, r := range pl.rungs {
 		if !pl.mayTry(r) {
 			continue
 		}
-		if next := problem.Price(present.With(i), i); saves(next, price, addSaving) && saves(next, toBeat, keepSaving) {
+		if next := packedPrice(pods, r, present); saves(next, price, addSaving) && saves(next, toBeat, keepSaving) {
 			toBeat = next
 			better = &wish{rung: r, reason: fmt.Sprintf("the pool's pods would take %d%% less capacity with %s", 100-next*100/price, r.Name)}
 		}
@@ -71,34 +61,59 @@ func (pl *pool) mayTry(r *rung) bool {
 		!slices.ContainsFunc(justRemoved, func(s pace.Step) bool { return s.Size == r.Name })
 }
 
-// packingProblem returns nil if there is nothing to pack.
-func (pl *pool) packingProblem(waiting []*waitingPod) *pack.Problem {
-	objects, all := pl.packablePods(waiting)
-	if len(objects) == 0 {
+// packedPrice puts each pod that needs a new node on the favoured size or, if it does not fit that, on the smallest
+// present one. Each node then counts as the cheapest of these sizes that holds its pods.
+func packedPrice(pods []*fit.Pod, favoured *rung, present []*rung) (total int64) {
+	usable := append([]*rung{favoured}, present...)
+	nodes := nodesOf(usable...)
+	var packer fit.Packer
+	for _, pod := range pods {
+		if at := slices.IndexFunc(nodes, pod.Fits); at >= 0 {
+			packer.PlaceOrAdd(pod, nodes[at])
+		}
+	}
+	for _, bin := range packer.Bins() {
+		cheapest := int64(math.MaxInt64)
+		for _, r := range usable {
+			if price := r.VCPUs + deviceWeight*catalog.Devices(r.InstanceType); price < cheapest && slices.ContainsFunc(nodesOf(r), bin.FitsOn) {
+				cheapest = price
+			}
+		}
+		total += cheapest
+	}
+	return total
+}
+
+// podsToPack returns a sample of the pool's pods from the largest, without those that go on the nodes that minNodes pays for.
+func (pl *pool) podsToPack(waiting []*waitingPod) []*fit.Pod {
+	sample, all := pl.packablePods(waiting)
+	nodes := nodesOf(pl.rungs...)
+	if all == 0 || len(nodes) == 0 {
 		return nil
 	}
-	pods := make([]*fit.Pod, len(objects))
-	for i, object := range objects {
-		pods[i] = pl.Cluster.Prepare(object)
+	pods := make([]*fit.Pod, len(sample))
+	for i, pod := range sample {
+		pods[i] = pl.Cluster.Prepare(pod)
 	}
-	axes := pack.AxesOf(pods)
-	sizes, items := make([]pack.Size, len(pl.rungs)), make([]pack.Item, len(pods))
-	for i, pod := range pods {
-		items[i].Need = axes.Of(pod.Requests.Of)
-	}
-	for at, r := range pl.rungs {
-		first := slices.IndexFunc(r.slots, func(s *slot) bool { return s.node != nil })
-		if first < 0 {
-			continue
+	var paidFor fit.Packer
+	if smallest := nodesOf(pl.rungs[0]); len(smallest) > 0 {
+		for i := range min(int(pl.config.Provision.MinNodes)*len(sample)/all, len(sample)) {
+			paidFor.Add(smallest[i%len(smallest)], 1)
 		}
-		sizes[at] = pack.Size{Room: axes.Of(r.slots[first].node.Free), Price: r.VCPUs + deviceWeight*catalog.Devices(r.InstanceType)}
-		for i, pod := range pods {
-			if sizes[at].Room.Holds(&items[i].Need) && slices.ContainsFunc(r.slots, func(s *slot) bool { return s.node != nil && pod.Suits(s.node) }) {
-				items[i].Fits = items[i].Fits.With(at)
+	}
+	return slices.DeleteFunc(fit.LargestFirst(pods, nodes[len(nodes)-1]), func(pod *fit.Pod) bool { return paidFor.Place(pod) != nil })
+}
+
+// nodesOf returns the node of each group of the sizes that can have one.
+func nodesOf(sizes ...*rung) (nodes []*fit.Node) {
+	for _, r := range sizes {
+		for _, s := range r.slots {
+			if s.node != nil {
+				nodes = append(nodes, s.node)
 			}
 		}
 	}
-	return pack.NewProblem(sizes, items, int(pl.config.Provision.MinNodes)*len(objects)/all)
+	return nodes
 }
 
 // packablePods returns the pool's pods that could share nodes or, of many, a sample that stays the same from pass to pass.

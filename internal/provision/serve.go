@@ -31,7 +31,7 @@ type server struct {
 	present, absent []*rung
 	// others are the groups outside the ladder that could grow, and members those of them with the pool's labels.
 	others, members []*group
-	vacant          *vacantRoom
+	free            *freeCapacity
 	wish            *wish
 	unserved        int
 }
@@ -41,7 +41,7 @@ func (pl *pool) serve(waiting []*waitingPod) *wish {
 	if len(waiting) == 0 {
 		return nil
 	}
-	s := &server{pool: pl, vacant: pl.vacantRoom(waiting)}
+	s := &server{pool: pl, free: pl.freeCapacity()}
 	for _, r := range pl.rungs {
 		if r.kept {
 			s.present = append(s.present, r)
@@ -70,11 +70,11 @@ func (s *server) place(pod *waitingPod) {
 		s.turnAway(pod, func() string { return "it is pending for another cause: " + pod.obstacle })
 		return
 	}
-	if s.vacant.takeLive(pod) {
+	if s.free.live.Place(pod.Pod) != nil {
 		s.turnAway(pod, func() string { return "a node has room for it, so it is pending for another cause: " + pod.verdict })
 		return
 	}
-	if s.Now.Sub(pod.since) < arrivalTime && s.vacant.takeComing(pod) || await(pod, s.present) != nil || s.fitsElsewhere(pod) {
+	if s.Now.Sub(pod.since) < arrivalTime && s.free.coming.Place(pod.Pod) != nil || await(pod, s.present) != nil || s.fitsElsewhere(pod) {
 		return
 	}
 	crowded := slices.ContainsFunc(s.present, func(r *rung) bool { return r.fits(pod.Pod) })

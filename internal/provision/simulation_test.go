@@ -11,11 +11,11 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/nodewake/nodewake/internal/catalog"
 	"github.com/nodewake/nodewake/internal/fit"
 	"github.com/nodewake/nodewake/internal/nodemodel"
-	"github.com/nodewake/nodewake/internal/provision/pack"
 )
 
 const (
@@ -29,11 +29,31 @@ const (
 	allSizes  = "{limits: {cpu: 16}}"
 )
 
+// amounts holds thousandths of CPU, memory, pods and GPUs. The simulation judges the planner, so it does not share its packer.
+type amounts [4]int64
+
+func amountsOf(amountOf func(corev1.ResourceName) resource.Quantity) (a amounts) {
+	for i, name := range []corev1.ResourceName{"cpu", "memory", "pods", "nvidia.com/gpu"} {
+		a[i] = new(amountOf(name)).MilliValue()
+	}
+	return a
+}
+
+func (a *amounts) holds(need amounts) bool {
+	return a[0] >= need[0] && a[1] >= need[1] && a[2] >= need[2] && a[3] >= need[3]
+}
+
+func (a *amounts) take(need amounts) {
+	for i := range a {
+		a[i] -= need[i]
+	}
+}
+
 type job struct {
 	arrives, runs    time.Duration
 	milliCPU, memory int64
 	pod              *corev1.Pod
-	need             pack.Amounts
+	need             amounts
 	machine          *machine
 	finishes         time.Duration
 }
@@ -70,7 +90,7 @@ func dayOfJobs(seed uint64, load float64) (jobs []job) {
 type machine struct {
 	group             string
 	vCPUs             int64
-	whole, room       pack.Amounts
+	whole, room       amounts
 	node              *corev1.Node
 	boots, lastNeeded time.Duration
 }
@@ -91,7 +111,6 @@ type simulation struct {
 	// movable is false if the jobs forbid their eviction, so that only empty nodes go.
 	movable  bool
 	at       time.Duration
-	axes     pack.Axes
 	jobs     []*job
 	machines []*machine
 	// changed is when each size last came or went.
@@ -102,7 +121,7 @@ type simulation struct {
 func simulate(t testing.TB, sizes string, movable bool, arrivals []job, total *outcome) {
 	s := &simulation{
 		world: newWorld(t, "abc", "maxNodesPerGroup: 20, resources: "+sizes), outcome: total, movable: movable,
-		axes: pack.AxesOf(nil), changed: map[string]time.Duration{}, present: map[string]bool{},
+		changed: map[string]time.Duration{}, present: map[string]bool{},
 	}
 	s.pass()
 	s.lag = 2 * time.Minute
@@ -111,7 +130,7 @@ func simulate(t testing.TB, sizes string, movable bool, arrivals []job, total *o
 		for ; len(arrivals) > 0 && arrivals[0].arrives <= s.at; arrivals = arrivals[1:] {
 			j := new(arrivals[0])
 			j.pod = s.pod(fmt.Sprint(j.milliCPU, "m"), fmt.Sprint(j.memory, "Mi"))
-			j.need = s.axes.Of(fit.RequestsOf(j.pod).Of)
+			j.need = amountsOf(fit.RequestsOf(j.pod).Of)
 			s.jobs = append(s.jobs, j)
 		}
 		s.work()
@@ -174,13 +193,13 @@ func (s *simulation) scaleDown() {
 
 // couldMove reports whether a node is less than half used, and the other nodes have room for its jobs.
 func (s *simulation) couldMove(m *machine, jobs []*job) bool {
-	var rooms []pack.Amounts
+	var rooms []amounts
 	for _, other := range s.machines {
 		if other != m && other.node != nil {
 			rooms = append(rooms, other.room)
 		}
 	}
-	allocatable := s.axes.Of((&fit.Node{Allocatable: m.node.Status.Allocatable}).Free)
+	allocatable := amountsOf((&fit.Node{Allocatable: m.node.Status.Allocatable}).Free)
 	return s.movable && 2*m.room[0] > allocatable[0] && 2*m.room[1] > allocatable[1] &&
 		!slices.ContainsFunc(jobs, func(j *job) bool { return !firstFit(rooms, j) })
 }
@@ -195,7 +214,7 @@ func (s *simulation) schedule() (waiting []*job) {
 			return float64(m.room[0]-j.need[0])/float64(m.whole[0]) + float64(m.room[1]-j.need[1])/float64(m.whole[1])
 		}
 		for _, m := range s.machines {
-			if m.node != nil && m.room.Holds(&j.need) && (j.machine == nil || left(m) > left(j.machine)) {
+			if m.node != nil && m.room.holds(j.need) && (j.machine == nil || left(m) > left(j.machine)) {
 				j.machine = m
 			}
 		}
@@ -203,7 +222,7 @@ func (s *simulation) schedule() (waiting []*job) {
 			waiting = append(waiting, j)
 			continue
 		}
-		j.machine.room.Take(&j.need)
+		j.machine.room.take(j.need)
 		if j.finishes == 0 {
 			s.waits = append(s.waits, s.at-j.arrives)
 		}
@@ -212,17 +231,17 @@ func (s *simulation) schedule() (waiting []*job) {
 	return waiting
 }
 
-func firstFit(rooms []pack.Amounts, j *job) bool {
-	at := slices.IndexFunc(rooms, func(room pack.Amounts) bool { return room.Holds(&j.need) })
+func firstFit(rooms []amounts, j *job) bool {
+	at := slices.IndexFunc(rooms, func(room amounts) bool { return room.holds(j.need) })
 	if at >= 0 {
-		rooms[at].Take(&j.need)
+		rooms[at].take(j.need)
 	}
 	return at >= 0
 }
 
 // scaleUp grows the one group that would waste least on the jobs that no booting machine has room for.
 func (s *simulation) scaleUp(waiting []*job) {
-	var coming []pack.Amounts
+	var coming []amounts
 	for _, m := range s.machines {
 		if m.node == nil {
 			coming = append(coming, m.room)
@@ -239,12 +258,12 @@ func (s *simulation) scaleUp(waiting []*job) {
 		if g.Closed() != "" || catalog.Closing(g) != "" {
 			continue
 		}
-		whole := s.axes.Of(new(nodemodel.New(g).Node().WithDaemons(s.daemons)).Free)
-		var rooms []pack.Amounts
+		whole := amountsOf(new(nodemodel.New(g).Node().WithDaemons(s.daemons)).Free)
+		var rooms []amounts
 		var cpu, memory float64
 		for _, j := range waiting {
 			placed := firstFit(rooms, j)
-			if !placed && whole.Holds(&j.need) && len(rooms) < int(*g.ASG.MaxSize-*g.ASG.DesiredCapacity) {
+			if !placed && whole.holds(j.need) && len(rooms) < int(*g.ASG.MaxSize-*g.ASG.DesiredCapacity) {
 				rooms = append(rooms, whole)
 				placed = firstFit(rooms, j)
 			}

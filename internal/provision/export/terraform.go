@@ -1,102 +1,95 @@
 package export
 
 import (
-	"fmt"
 	"maps"
 	"slices"
-	"strconv"
-	"strings"
 
-	"github.com/aws/aws-sdk-go-v2/aws"
 	ekstypes "github.com/aws/aws-sdk-go-v2/service/eks/types"
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclwrite"
+	"github.com/zclconf/go-cty/cty"
+	"k8s.io/utils/ptr"
 
 	"github.com/nodewake/nodewake/internal/catalog"
 )
 
-// Terraform returns an aws_eks_node_group resource for every group of the ladders, laid out as terraform fmt would.
-func Terraform(ladders []*catalog.Pool) string {
-	var b strings.Builder
-	b.WriteString(header(ladders))
-	for _, spec := range specs(ladders) {
-		writeResource(&b, spec.Nodegroup)
+// Terraform returns an aws_eks_node_group resource for every group of the pools.
+func Terraform(pools []*catalog.Pool) string {
+	file := hclwrite.NewEmptyFile()
+	for _, spec := range specs(pools) {
+		writeResource(block(file.Body(), "resource", "aws_eks_node_group", spec.Name), spec.Nodegroup)
 	}
-	return b.String()
+	return header(pools) + string(file.Bytes())
 }
 
-// attribute is a name and an expression.
-type attribute [2]string
-
-func writeResource(b *strings.Builder, ng *ekstypes.Nodegroup) {
-	name := quote(aws.ToString(ng.NodegroupName))
-	settings := []attribute{
-		{"cluster_name", quote(aws.ToString(ng.ClusterName))}, {"node_group_name", name},
-		{"node_role_arn", quote(aws.ToString(ng.NodeRole))}, {"subnet_ids", list(ng.Subnets)},
-		{"instance_types", list(ng.InstanceTypes)}, {"capacity_type", quote(string(ng.CapacityType))},
-	}
+func writeResource(body *hclwrite.Body, ng *ekstypes.Nodegroup) {
+	body.SetAttributeValue("cluster_name", text(ng.ClusterName))
+	body.SetAttributeValue("node_group_name", text(ng.NodegroupName))
+	body.SetAttributeValue("node_role_arn", text(ng.NodeRole))
+	body.SetAttributeValue("subnet_ids", list(ng.Subnets))
+	body.SetAttributeValue("instance_types", list(ng.InstanceTypes))
+	body.SetAttributeValue("capacity_type", text(&ng.CapacityType))
 	if ng.AmiType != ekstypes.AMITypesCustom {
-		settings = append(settings, attribute{"ami_type", quote(string(ng.AmiType))})
+		body.SetAttributeValue("ami_type", text(&ng.AmiType))
 	}
-	if ng.DiskSize != nil {
-		settings = append(settings, attribute{"disk_size", number(ng.DiskSize)})
-	}
-	fmt.Fprintf(b, "\nresource \"aws_eks_node_group\" %s {\n", name)
-	writeAttributes(b, "  ", settings)
-
-	var labels []attribute
-	for _, key := range slices.Sorted(maps.Keys(ng.Labels)) {
-		labels = append(labels, attribute{quote(key), quote(ng.Labels[key])})
-	}
-	writeBlock(b, "labels =", labels...)
+	setNumber(body, "disk_size", ng.DiskSize)
+	setMap(body, "labels", ng.Labels)
 	for _, t := range ng.Taints {
-		writeBlock(b, "taint",
-			attribute{"key", quote(aws.ToString(t.Key))}, attribute{"value", quote(aws.ToString(t.Value))}, attribute{"effect", quote(string(t.Effect))})
+		taint := block(body, "taint")
+		taint.SetAttributeValue("key", text(t.Key))
+		taint.SetAttributeValue("value", text(t.Value))
+		taint.SetAttributeValue("effect", text(&t.Effect))
 	}
 	if t := ng.LaunchTemplate; t != nil {
-		writeBlock(b, "launch_template", attribute{"id", quote(aws.ToString(t.Id))}, attribute{"version", quote(aws.ToString(t.Version))})
+		template := block(body, "launch_template")
+		template.SetAttributeValue("id", text(t.Id))
+		template.SetAttributeValue("version", text(t.Version))
 	}
-	s := ng.ScalingConfig
-	writeBlock(b, "scaling_config",
-		attribute{"min_size", number(s.MinSize)}, attribute{"desired_size", number(s.DesiredSize)}, attribute{"max_size", number(s.MaxSize)})
-	// The desired size is the autoscaler's.
-	writeBlock(b, "lifecycle", attribute{"ignore_changes", "[scaling_config[0].desired_size]"})
-	b.WriteString("}\n")
+	scaling := block(body, "scaling_config")
+	setNumber(scaling, "min_size", ng.ScalingConfig.MinSize)
+	setNumber(scaling, "desired_size", ng.ScalingConfig.DesiredSize)
+	setNumber(scaling, "max_size", ng.ScalingConfig.MaxSize)
+
+	// The autoscaler sets the desired size.
+	desiredSize := hclwrite.TokensForTraversal(hcl.Traversal{
+		hcl.TraverseRoot{Name: "scaling_config"}, hcl.TraverseIndex{Key: cty.Zero}, hcl.TraverseAttr{Name: "desired_size"},
+	})
+	block(body, "lifecycle").SetAttributeRaw("ignore_changes", hclwrite.TokensForTuple([]hclwrite.Tokens{desiredSize}))
 }
 
-func writeBlock(b *strings.Builder, head string, attributes ...attribute) {
-	fmt.Fprintf(b, "\n  %s {\n", head)
-	writeAttributes(b, "    ", attributes)
-	b.WriteString("  }\n")
+// block adds a block after an empty line.
+func block(body *hclwrite.Body, kind string, labels ...string) *hclwrite.Body {
+	body.AppendNewline()
+	return body.AppendNewBlock(kind, labels).Body()
 }
 
-func writeAttributes(b *strings.Builder, indent string, attributes []attribute) {
-	width := 0
-	for _, a := range attributes {
-		width = max(width, len(a[0]))
-	}
-	for _, a := range attributes {
-		fmt.Fprintf(b, "%s%-*s = %s\n", indent, width, a[0], a[1])
+func setNumber(body *hclwrite.Body, name string, n *int32) {
+	if n != nil {
+		body.SetAttributeValue(name, cty.NumberIntVal(int64(*n)))
 	}
 }
 
-func number(n *int32) string { return strconv.Itoa(int(aws.ToInt32(n))) }
+func setMap(body *hclwrite.Body, name string, texts map[string]string) {
+	if len(texts) == 0 {
+		return
+	}
+	var entries []hclwrite.ObjectAttrTokens
+	for _, key := range slices.Sorted(maps.Keys(texts)) {
+		// A map value would leave the key "for" without quotes, which HCL reads as a loop.
+		entries = append(entries, hclwrite.ObjectAttrTokens{
+			Name: hclwrite.TokensForValue(cty.StringVal(key)), Value: hclwrite.TokensForValue(cty.StringVal(texts[key])),
+		})
+	}
+	body.AppendNewline()
+	body.SetAttributeRaw(name, hclwrite.TokensForObject(entries))
+}
 
-func list(texts []string) string {
-	quoted := make([]string, len(texts))
+func text[S ~string](s *S) cty.Value { return cty.StringVal(string(ptr.Deref(s, ""))) }
+
+func list(texts []string) cty.Value {
+	values := make([]cty.Value, len(texts))
 	for i, text := range texts {
-		quoted[i] = quote(text)
+		values[i] = cty.StringVal(text)
 	}
-	return "[" + strings.Join(quoted, ", ") + "]"
-}
-
-// quote writes an HCL string in which nothing is an escape, an interpolation or a directive.
-func quote(text string) string {
-	var b strings.Builder
-	for _, r := range text {
-		if strings.ContainsRune(`"\$%`, r) || !strconv.IsPrint(r) {
-			fmt.Fprintf(&b, `\U%08x`, r)
-		} else {
-			b.WriteRune(r)
-		}
-	}
-	return `"` + b.String() + `"`
+	return cty.TupleVal(values)
 }

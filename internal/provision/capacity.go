@@ -1,0 +1,55 @@
+package provision
+
+import (
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/nodewake/nodewake/internal/fit"
+	"github.com/nodewake/nodewake/internal/nodemodel"
+)
+
+// freeCapacity is the room that waiting pods could use without any group growing.
+type freeCapacity struct {
+	// live holds the pool's nodes, and coming those that have been asked for.
+	live, coming fit.Packer
+}
+
+func (pl *pool) freeCapacity() *freeCapacity {
+	free := &freeCapacity{}
+	for _, r := range pl.rungs {
+		for _, s := range r.slots {
+			if g := s.group; g != nil && g.node != nil && g.busy() {
+				free.add(pl, g)
+			}
+		}
+	}
+	return free
+}
+
+func (f *freeCapacity) add(pl *pool, g *group) {
+	arrived := 0
+	for _, node := range g.live {
+		if isStarting(node, g.node) {
+			continue
+		}
+		arrived++
+		// Without the running pods, a node's room is unknown. With more taints than its group, it may be of no use.
+		if pl.Paced && nodemodel.IsOpen(node) && len(node.Spec.Taints) <= len(g.node.Taints) {
+			var used corev1.ResourceList
+			for _, pod := range pl.onNode[node.Name] {
+				used = fit.RequestsOf(pod).AddTo(used)
+			}
+			f.live.AddInUse(g.node, node.Status.Allocatable, used)
+		}
+	}
+	f.coming.Add(g.node, int(g.desired())-arrived)
+}
+
+// isStarting reports whether a node has yet to become Ready, or to offer its devices.
+func isStarting(node *corev1.Node, model *fit.Node) bool {
+	for name := range model.Allocatable {
+		if offered := node.Status.Allocatable[name]; fit.IsExtended(name) && offered.IsZero() {
+			return true
+		}
+	}
+	return !nodemodel.IsOpen(node) && !node.Spec.Unschedulable
+}
