@@ -37,7 +37,7 @@ type Subnet struct {
 	Public bool
 }
 
-// Catalog builds ladders from what EC2 offers, and remembers EC2's answers. It is not for concurrent use.
+// Catalog works out pools' sizes from what EC2 offers, and remembers EC2's answers. It is not for concurrent use.
 type Catalog struct {
 	clients *cloud.Clients
 	offers  answers[[]Offer]
@@ -49,23 +49,23 @@ func New(clients *cloud.Clients) *Catalog {
 	return &Catalog{clients: clients, offers: answers[[]Offer]{}, subnets: answers[[]Subnet]{}}
 }
 
-// Pools returns one ladder for each pool that provisions. One that cannot be built has its Err set.
+// Pools returns the sizes of each pool that provisions. One that cannot be built has its Err set.
 // New groups get the Kubernetes version given or, if that is empty, are taken to get that of the group they copy.
 func (c *Catalog) Pools(ctx context.Context, cfg *config.Config, groups []*cloud.Group, version string) []*Pool {
-	var ladders []*Pool
+	var pools []*Pool
 	for i := range cfg.Pools {
 		if pool := &cfg.Pools[i]; pool.Provision != nil {
-			l, err := c.ladder(ctx, pool, groups, version)
+			pl, err := c.pool(ctx, pool, groups, version)
 			if err != nil {
-				l = &Pool{Config: pool, Err: err}
+				pl = &Pool{Config: pool, Err: err}
 			}
-			ladders = append(ladders, l)
+			pools = append(pools, pl)
 		}
 	}
-	return ladders
+	return pools
 }
 
-func (c *Catalog) ladder(ctx context.Context, pool *config.Pool, groups []*cloud.Group, version string) (*Pool, error) {
+func (c *Catalog) pool(ctx context.Context, pool *config.Pool, groups []*cloud.Group, version string) (*Pool, error) {
 	from, err := source(pool.Provision.From, groups)
 	if err != nil {
 		return nil, err

@@ -134,8 +134,8 @@ func nearest(families map[string][]Offer, r config.SizeRange, from *cloud.Instan
 	ratio := func(t *cloud.InstanceType) float64 { return float64(t.MemoryMiB<<20) / float64(t.VCPUs) }
 	wanted, stated := ratio(from), false
 	for _, bounds := range []config.Quantities{r.Limits, r.Requests} {
-		if cpu, memory := bounds[corev1.ResourceCPU], bounds[corev1.ResourceMemory]; cpu.Sign() > 0 && memory.Sign() > 0 {
-			wanted, stated = memory.AsApproximateFloat64()/cpu.AsApproximateFloat64(), true
+		if cpu, stored := bounds[corev1.ResourceCPU], bounds[corev1.ResourceMemory]; cpu.Sign() > 0 && stored.Sign() > 0 {
+			wanted, stated = stored.AsApproximateFloat64()/cpu.AsApproximateFloat64(), true
 		}
 	}
 	if own := families[cloud.Family(from.Name)]; own != nil && !stated {

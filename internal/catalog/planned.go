@@ -20,21 +20,21 @@ func (c *Catalog) Planned(ctx context.Context, cfg *config.Config, groups []*clo
 		taken[g.Name] = !ours || g.Closed() == "" && Closing(g) == ""
 	}
 	var entries []inventory.Entry
-	ladders := c.Pools(ctx, cfg, groups, "")
-	for _, l := range ladders {
-		for _, size := range l.Sizes {
-			entry, ok := size.planned(l.Config.Name, taken)
+	pools := c.Pools(ctx, cfg, groups, "")
+	for _, pl := range pools {
+		for _, size := range pl.Sizes {
+			entry, ok := size.planned(pl.Config.Name, taken)
 			if !ok {
 				continue
 			}
 			// A pool always has its smallest size, so one with no group has no provisioner, and a pin would strand the pod.
-			if !begun[l.Config.Name] {
+			if !begun[pl.Config.Name] {
 				entry.Closed = "it has not run for this pool yet"
 			}
 			entries = append(entries, entry)
 		}
 	}
-	return entries, Refusals(ladders)
+	return entries, Refusals(pools)
 }
 
 // planned folds the groups whose names are free into one entry.

@@ -47,25 +47,25 @@ type Spec struct {
 func (s *Spec) Node() fit.Node { return nodemodel.New(s.Group).Node() }
 
 // MaxVCPUs is what the pool has with every group of every size at its maximum.
-func (l *Pool) MaxVCPUs() (total int64) {
-	for _, size := range l.Sizes {
-		total += size.VCPUs * int64(len(size.Groups)) * int64(l.Config.Provision.MaxNodesPerGroup)
+func (pl *Pool) MaxVCPUs() (total int64) {
+	for _, size := range pl.Sizes {
+		total += size.VCPUs * int64(len(size.Groups)) * int64(pl.Config.Provision.MaxNodesPerGroup)
 	}
 	return total
 }
 
 // Refusals joins the errors of the pools that cannot be provisioned.
-func Refusals(ladders []*Pool) error {
+func Refusals(pools []*Pool) error {
 	var errs []error
-	for _, l := range ladders {
-		if l.Err != nil {
-			errs = append(errs, fmt.Errorf("pool %q: %w", l.Config.Name, l.Err))
+	for _, pl := range pools {
+		if pl.Err != nil {
+			errs = append(errs, fmt.Errorf("pool %q: %w", pl.Config.Name, pl.Err))
 		}
 	}
 	return errors.Join(errs...)
 }
 
-// Build works out the ladder of a pool that copies from. The version may be empty for from's own.
+// Build works out the sizes of a pool that copies from. The version may be empty for from's own.
 func Build(pool *config.Pool, from *cloud.Group, version string, subnets []Subnet, offers []Offer) (*Pool, error) {
 	subnets = slices.SortedFunc(slices.Values(subnets), func(a, b Subnet) int {
 		return cmp.Or(cmp.Compare(a.Zone.Name, b.Zone.Name), cmp.Compare(a.ID, b.ID))
@@ -74,22 +74,22 @@ func Build(pool *config.Pool, from *cloud.Group, version string, subnets []Subne
 	if err != nil {
 		return nil, err
 	}
-	l := &Pool{Config: pool, From: from, Family: cloud.Family(offers[0].Name)}
+	pl := &Pool{Config: pool, From: from, Family: cloud.Family(offers[0].Name)}
 	for _, offer := range offers {
-		size, err := l.newSize(offer, offer.in(subnets), cmp.Or(version, aws.ToString(from.Nodegroup.Version)))
+		size, err := pl.newSize(offer, offer.in(subnets), cmp.Or(version, aws.ToString(from.Nodegroup.Version)))
 		if err != nil {
 			return nil, err
 		}
-		l.Sizes = append(l.Sizes, size)
+		pl.Sizes = append(pl.Sizes, size)
 	}
-	if err := contradicted(pool.NodeSelector, l.Sizes[0].Groups[0].Node().Labels); err != nil {
+	if err := contradicted(pool.NodeSelector, pl.Sizes[0].Groups[0].Node().Labels); err != nil {
 		return nil, err
 	}
-	return l, l.spreadMinimum()
+	return pl, pl.spreadMinimum()
 }
 
-func (l *Pool) newSize(offer Offer, subnets []Subnet, version string) (*Size, error) {
-	ami, err := amiType(l.From, offer.InstanceType)
+func (pl *Pool) newSize(offer Offer, subnets []Subnet, version string) (*Size, error) {
+	ami, err := amiType(pl.From, offer.InstanceType)
 	if err != nil {
 		return nil, err
 	}
@@ -97,11 +97,11 @@ func (l *Pool) newSize(offer Offer, subnets []Subnet, version string) (*Size, er
 	var spec *Spec
 	for _, subnet := range subnets {
 		var zone string
-		if l.Config.Provision.IsPerZone() {
+		if pl.Config.Provision.IsPerZone() {
 			zone = subnet.Zone.Name
 		}
-		if name := Name(l.Config.Name, offer.Name, zone); spec == nil || spec.Name != name {
-			spec = l.newSpec(name, offer.InstanceType, ami, version)
+		if name := Name(pl.Config.Name, offer.Name, zone); spec == nil || spec.Name != name {
+			spec = pl.newSpec(name, offer.InstanceType, ami, version)
 			size.Groups = append(size.Groups, spec)
 		}
 		spec.Subnets, spec.Nodegroup.Subnets = append(spec.Subnets, subnet), append(spec.Nodegroup.Subnets, subnet.ID)
@@ -112,14 +112,14 @@ func (l *Pool) newSize(offer Offer, subnets []Subnet, version string) (*Size, er
 	return size, nil
 }
 
-func (l *Pool) newSpec(name string, t *cloud.InstanceType, ami ekstypes.AMITypes, version string) *Spec {
-	from := l.From
+func (pl *Pool) newSpec(name string, t *cloud.InstanceType, ami ekstypes.AMITypes, version string) *Spec {
+	from := pl.From
 	ng := &ekstypes.Nodegroup{
 		ClusterName: &from.Cluster, NodegroupName: &name, Version: &version,
 		NodeRole: from.Nodegroup.NodeRole, CapacityType: cmp.Or(from.Nodegroup.CapacityType, ekstypes.CapacityTypesOnDemand),
 		InstanceTypes: []string{t.Name}, AmiType: ami,
-		Labels: Labels(l.Config, t), Taints: cloud.EKSTaints(l.Config.GroupTaints()), Tags: Tags(from.Cluster, l.Config.Name),
-		ScalingConfig: &ekstypes.NodegroupScalingConfig{MinSize: aws.Int32(0), DesiredSize: aws.Int32(0), MaxSize: &l.Config.Provision.MaxNodesPerGroup},
+		Labels: Labels(pl.Config, t), Taints: cloud.EKSTaints(pl.Config.GroupTaints()), Tags: Tags(from.Cluster, pl.Config.Name),
+		ScalingConfig: &ekstypes.NodegroupScalingConfig{MinSize: aws.Int32(0), DesiredSize: aws.Int32(0), MaxSize: &pl.Config.Provision.MaxNodesPerGroup},
 	}
 	if own := from.OwnLaunch; own != nil {
 		ng.LaunchTemplate = &ekstypes.LaunchTemplateSpecification{Id: &own.ID, Version: aws.String(strconv.FormatInt(own.Version, 10))}
@@ -132,9 +132,9 @@ func (l *Pool) newSpec(name string, t *cloud.InstanceType, ami ekstypes.AMITypes
 	}}
 }
 
-// spreadMinimum deals the pool's minNodes out to the zones of its smallest size.
-func (l *Pool) spreadMinimum() error {
-	p, smallest := l.Config.Provision, l.Sizes[0]
+// spreadMinimum spreads the pool's minNodes over the zones of its smallest size.
+func (pl *Pool) spreadMinimum() error {
+	p, smallest := pl.Config.Provision, pl.Sizes[0]
 	groups := int32(len(smallest.Groups))
 	if room := int64(groups) * int64(p.MaxNodesPerGroup); int64(p.MinNodes) > room {
 		return fmt.Errorf("minNodes is %d, but the groups of %s hold %d: raise maxNodesPerGroup", p.MinNodes, smallest.Name, room)

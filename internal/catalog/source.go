@@ -40,7 +40,7 @@ func source(pattern config.Glob, groups []*cloud.Group) (*cloud.Group, error) {
 	return from, nil
 }
 
-// isExported reports whether a group seems to come from a printed ladder, which must not become a copy of itself.
+// isExported reports whether a group seems to come from an export, which must not become a copy of itself.
 func isExported(g *cloud.Group) bool {
 	return strings.HasPrefix(g.Name, NamePrefix) && g.Nodegroup != nil && g.Nodegroup.Labels[config.BalanceLabel] != ""
 }

@@ -98,8 +98,10 @@ func (s settings) closed(why string) settings {
 	return s
 }
 
-// around raises the maximum to the desired size, which is the autoscaler's to lower.
-func (b bounds) around(desired int32) bounds { return bounds{Min: b.Min, Max: max(b.Max, desired)} }
+// withRoomFor raises the maximum to the desired size, which is the autoscaler's to lower.
+func (b bounds) withRoomFor(desired int32) bounds {
+	return bounds{Min: b.Min, Max: max(b.Max, desired)}
+}
 
 func (s settings) changeTo(want settings, desired int32) change {
 	c := change{SetLabels: maps.Clone(want.labels)}
@@ -110,7 +112,7 @@ func (s settings) changeTo(want settings, desired int32) change {
 		// A key is not set and removed in one call, whose order EKS does not document. Its old effect goes in the next pass.
 		return slices.Contains(want.taints, t) || slices.ContainsFunc(c.SetTaints, func(set corev1.Taint) bool { return set.Key == t.Key })
 	})
-	if want.bounds.around(desired) != s.bounds {
+	if want.bounds.withRoomFor(desired) != s.bounds {
 		c.Bounds = &want.bounds
 	}
 	return c

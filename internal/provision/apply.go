@@ -96,7 +96,7 @@ func (a *Action) update(ctx context.Context, clients *cloud.Clients) error {
 
 // scaling names a desired size only to raise it to the minimum.
 func (b bounds) scaling(desired int32) *ekstypes.NodegroupScalingConfig {
-	scaling := &ekstypes.NodegroupScalingConfig{MinSize: &b.Min, MaxSize: aws.Int32(b.around(desired).Max)}
+	scaling := &ekstypes.NodegroupScalingConfig{MinSize: &b.Min, MaxSize: aws.Int32(b.withRoomFor(desired).Max)}
 	if desired < b.Min {
 		scaling.DesiredSize = &b.Min
 	}

@@ -15,9 +15,9 @@ type freeCapacity struct {
 
 func (pl *pool) freeCapacity() *freeCapacity {
 	free := &freeCapacity{}
-	for _, r := range pl.rungs {
-		for _, s := range r.slots {
-			if g := s.group; g != nil && g.node != nil && g.busy() {
+	for _, size := range pl.sizes {
+		for _, d := range size.groups {
+			if g := d.current; g != nil && g.node != nil && g.busy() {
 				free.add(pl, g)
 			}
 		}

@@ -60,8 +60,8 @@ func newGroup(tags *tagplan.Plan, facts *Facts) *group {
 // failed reports whether EKS gave up creating the group.
 func (g *group) failed() bool { return g.Is(ekstypes.NodegroupStatusCreateFailed) }
 
-// settled reports whether EKS would take a change to the group now.
-func (g *group) settled() bool {
+// changeable reports whether EKS would take a change to the group now.
+func (g *group) changeable() bool {
 	return g.ASG != nil && !g.Deleting() && g.Is(ekstypes.NodegroupStatusActive, ekstypes.NodegroupStatusDegraded)
 }
 

@@ -19,8 +19,8 @@ const hurriedInterval = 10 * time.Second
 type Loop struct {
 	provisioner *Provisioner
 	interval    time.Duration
-	// sightings counts the passes in a row that have made each finding.
-	sightings map[Note]int
+	// timesSeen counts the passes in a row that have made each finding.
+	timesSeen map[Note]int
 
 	passes   *daemon.Passes
 	actions  *prometheus.CounterVec
@@ -67,7 +67,7 @@ func (l *Loop) pass(ctx context.Context) (succeeded bool) {
 	return err == nil && plan.Problems() == 0
 }
 
-// record tells of each finding once: of a problem at once, and of the rest if they last, since many pass by themselves.
+// record reports each finding once: of a problem at once, and of the rest if they last, since many pass by themselves.
 func (l *Loop) record(ctx context.Context, plan *Plan) {
 	l.problems.Set(float64(plan.Problems()))
 	for _, a := range plan.Actions {
@@ -75,16 +75,16 @@ func (l *Loop) record(ctx context.Context, plan *Plan) {
 			l.actions.WithLabelValues(a.Pool, string(a.Verb)).Inc()
 		}
 	}
-	sightings := map[Note]int{}
+	timesSeen := map[Note]int{}
 	for _, note := range findings(plan) {
 		key := note
 		if note.volatile {
 			key.Message = ""
 		}
-		sightings[key] = l.sightings[key] + 1
+		timesSeen[key] = l.timesSeen[key] + 1
 		log := l.provisioner.Log.With("pool", note.Pool, "subject", note.Subject, "finding", note.Message)
 		eventType, reason := corev1.EventTypeNormal, "Noted"
-		switch seen := sightings[key]; {
+		switch seen := timesSeen[key]; {
 		case note.Problem && seen == 1:
 			eventType, reason = corev1.EventTypeWarning, "Blocked"
 			log.Error("found a problem")
@@ -97,10 +97,10 @@ func (l *Loop) record(ctx context.Context, plan *Plan) {
 			l.provisioner.record(ctx, eventType, reason, fmt.Sprintf("pool %s: %s: %s", note.Pool, note.Subject, note.Message))
 		}
 	}
-	l.sightings = sightings
+	l.timesSeen = timesSeen
 }
 
-// findings lists all that a plan says besides its calls, which are told of as they are made.
+// findings lists all that a plan says besides its calls, which are reported as they are made.
 func findings(plan *Plan) []Note {
 	var notes []Note
 	for _, pool := range plan.Pools {

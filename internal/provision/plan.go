@@ -69,7 +69,7 @@ type Note struct {
 	volatile bool
 }
 
-// planner holds a plan in the making.
+// planner builds one plan.
 type planner struct {
 	*Facts
 
@@ -106,7 +106,7 @@ func Decide(facts *Facts, state *State) *Plan {
 	state.Pools = pools
 	for _, pool := range slices.Sorted(maps.Keys(p.owned)) {
 		if pools[pool] == nil {
-			p.settleOrphans(p.owned[pool])
+			p.reconcileOrphans(p.owned[pool])
 		}
 	}
 	p.holdFailed()
@@ -137,8 +137,8 @@ func (p *planner) holdFailed() {
 	})
 }
 
-// vacancies is how many more groups the cluster may have.
-func (p *planner) vacancies() (int, string) {
+// quotaLeft is how many more groups the cluster may have.
+func (p *planner) quotaLeft() (int, string) {
 	if full := p.state.Full; p.Now.Before(full.Until) && full.Groups < p.Quota {
 		return full.Groups - len(p.Groups), full.String()
 	}
@@ -148,12 +148,12 @@ func (p *planner) vacancies() (int, string) {
 // holdOverQuota puts the creations in order of need, after all else, and holds back those that there is no room for.
 func (p *planner) holdOverQuota() {
 	slices.SortStableFunc(p.plan.Actions, func(a, b *Action) int { return cmp.Compare(a.rank, b.rank) })
-	vacancies, why := p.vacancies()
+	quotaLeft, why := p.quotaLeft()
 	for _, action := range p.plan.Actions {
 		if action.Verb != Create || action.Held != "" {
 			continue
 		}
-		if vacancies--; vacancies < 0 {
+		if quotaLeft--; quotaLeft < 0 {
 			action.Held = why
 		}
 	}

@@ -147,7 +147,7 @@ func TestWindowsOutlastRestartsAndStartAgainWhenTheirReasonLapses(t *testing.T) 
 	w.expect("reopen xlarge-a")
 }
 
-func TestPackingClimbsTheLadderAsThePolicyAllows(t *testing.T) {
+func TestPackingAddsSizesAsThePolicyAllows(t *testing.T) {
 	w := started(t, "a", "maxNodesPerGroup: 30, resources: {limits: {cpu: 8}}, behavior: {scaleDown: {stabilizationWindowSeconds: 0}}")
 	for range 24 {
 		w.fill(prefix+"large-a", "1500m")
@@ -180,7 +180,7 @@ func TestWithoutStateNothingShrinks(t *testing.T) {
 	w.expect()
 }
 
-func TestASizeThatLeavesTheLadderGoesAfterItsSuccessorAndItsNodes(t *testing.T) {
+func TestASizeThatLeavesTheRangeGoesAfterItsSuccessorAndItsNodes(t *testing.T) {
 	w := started(t, "a", "maxNodesPerGroup: 3, minNodes: 1")
 	node := w.join(prefix + "large-a")
 	w.lag = time.Minute
@@ -328,9 +328,9 @@ func BenchmarkPass(b *testing.B) {
 			names := w.names()
 			for i := range size.nodes {
 				node := w.join(names[i%len(names)])
-				for slot := range 10 {
+				for j := range 10 {
 					pod := w.pod(fmt.Sprint(150+w.serial%60, "m"), fmt.Sprint(100+w.serial%499, "Mi"))
-					if pod.Spec.NodeSelector["usage"] = node.Labels["usage"]; slot > 0 {
+					if pod.Spec.NodeSelector["usage"] = node.Labels["usage"]; j > 0 {
 						pod.Spec.NodeName = node.Name
 					}
 				}

@@ -30,8 +30,8 @@ type waitingPod struct {
 
 	object *corev1.Pod
 	since  time.Time
-	// verdict is the scheduler's.
-	verdict string
+	// schedulerMessage says why the scheduler found no node.
+	schedulerMessage string
 	// obstacle is what no new node would remove.
 	obstacle string
 }
@@ -54,7 +54,7 @@ func (p *planner) sortPods() map[string][]*waitingPod {
 		}
 		if pool := p.poolOf(pod); pool != nil {
 			condition := &pod.Status.Conditions[at]
-			w := &waitingPod{Pod: p.Cluster.Prepare(pod), object: pod, since: condition.LastTransitionTime.Time, verdict: condition.Message}
+			w := &waitingPod{Pod: p.Cluster.Prepare(pod), object: pod, since: condition.LastTransitionTime.Time, schedulerMessage: condition.Message}
 			w.obstacle = p.obstacle(w)
 			waiting[pool.Name] = append(waiting[pool.Name], w)
 		}
@@ -115,8 +115,8 @@ func (p *planner) obstacle(w *waitingPod) string {
 			return fmt.Sprintf("its claim %s does not exist", claim.ClaimName)
 		}
 	}
-	if len(pod.Spec.Volumes)+len(pod.Spec.ResourceClaims) > 0 && claimTrouble.MatchString(w.verdict) {
-		return w.verdict
+	if len(pod.Spec.Volumes)+len(pod.Spec.ResourceClaims) > 0 && claimTrouble.MatchString(w.schedulerMessage) {
+		return w.schedulerMessage
 	}
 	if a := pod.Spec.Affinity; a != nil && a.PodAffinity != nil {
 		for _, term := range a.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution {

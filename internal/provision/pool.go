@@ -14,23 +14,23 @@ import (
 	"github.com/nodewake/nodewake/internal/provision/pace"
 )
 
-// pool is one ladder laid over the groups that exist.
+// pool compares a pool's catalog with the groups that exist.
 type pool struct {
 	*planner
 
 	config *config.Pool
-	memory *PoolState
-	rungs  []*rung
-	// strays are the pool's groups that the ladder no longer has.
-	strays   []*group
-	up, down pace.Rules
+	stored *PoolState
+	sizes  []*poolSize
+	// leftovers are the pool's groups that its catalog no longer has.
+	leftovers []*group
+	up, down  pace.Rules
 }
 
-// rung is a size of a pool.
-type rung struct {
+// poolSize is one instance type of a pool.
+type poolSize struct {
 	*catalog.Size
 
-	slots []*slot
+	groups []*desiredGroup
 	// offered is what real nodes of this size have shown, if any have.
 	offered corev1.ResourceList
 	// kept is set if the pool is to have the size after this pass, and reason says why it is, or why not.
@@ -40,11 +40,11 @@ type rung struct {
 	needed bool
 }
 
-// slot is the place of one group of a size.
-type slot struct {
+// desiredGroup is a group that a size should have, and the group that exists for it.
+type desiredGroup struct {
 	spec *catalog.Spec
-	// group is nil if none has the name.
-	group *group
+	// current is nil if no group has the name.
+	current *group
 	// outdated says how the provisioner's group differs from the spec for good.
 	outdated string
 	// node is what a node would offer once the group is as it should be. It is nil if there can be none.
@@ -55,56 +55,56 @@ type slot struct {
 	inDemand bool
 }
 
-func (s *slot) ours() bool { return s.group != nil && s.group.pool != "" }
+func (d *desiredGroup) ours() bool { return d.current != nil && d.current.pool != "" }
 
 // full reports whether the autoscaler could not add a node.
-func (s *slot) full() bool {
-	if s.ours() {
-		return s.group.busy() && s.group.desired() >= *s.spec.Nodegroup.ScalingConfig.MaxSize
+func (d *desiredGroup) full() bool {
+	if d.ours() {
+		return d.current.busy() && d.current.desired() >= *d.spec.Nodegroup.ScalingConfig.MaxSize
 	}
-	return s.group != nil && s.group.AtMaximum()
+	return d.current != nil && d.current.AtMaximum()
 }
 
-func (r *rung) has(such func(*group) bool) bool {
-	return slices.ContainsFunc(r.slots, func(s *slot) bool { return s.ours() && such(s.group) })
+func (size *poolSize) has(such func(*group) bool) bool {
+	return slices.ContainsFunc(size.groups, func(d *desiredGroup) bool { return d.ours() && such(d.current) })
 }
 
 // isOpen reports whether a group is staying, as far as its own marks tell.
 func isOpen(g *group) bool { return !g.Deleting() && g.closing == "" }
 
-func (p *planner) decidePool(l *catalog.Pool, memory *PoolState, waiting []*waitingPod) PoolReport {
+func (p *planner) decidePool(l *catalog.Pool, stored *PoolState, waiting []*waitingPod) PoolReport {
 	if l.Err != nil {
 		return PoolReport{Name: l.Config.Name, Sizes: []SizeReport{}, Error: l.Err.Error()}
 	}
-	pl := &pool{planner: p, config: l.Config, memory: memory}
+	pl := &pool{planner: p, config: l.Config, stored: stored}
 	pl.up, pl.down = pace.From(l.Config.Provision.Behavior)
-	if err := pl.lay(l); err != nil {
+	if err := pl.matchGroups(l); err != nil {
 		return PoolReport{Name: l.Config.Name, Sizes: []SizeReport{}, Error: err.Error()}
 	}
-	wish := pl.serve(waiting)
+	request := pl.addSizesFor(waiting)
 	if p.Paced {
-		pl.grow(cmp.Or(wish, pl.repack(waiting)))
+		pl.grow(cmp.Or(request, pl.repack(waiting)))
 		pl.shrink()
-	} else if wish != nil {
-		p.note(l.Config.Name, wish.rung.Name, "would be added with --namespace: %s", wish.reason)
+	} else if request != nil {
+		p.note(l.Config.Name, request.size.Name, "would be added with --namespace: %s", request.reason)
 	}
-	pl.settle()
+	pl.reconcile()
 	return pl.report(l)
 }
 
-// lay finds each spec's group. It fails if one cannot be read: nothing is decided on half of the facts.
-func (pl *pool) lay(l *catalog.Pool) error {
+// matchGroups finds each spec's group. It fails if one cannot be read, so that nothing is decided on partial facts.
+func (pl *pool) matchGroups(l *catalog.Pool) error {
 	placed := map[*group]bool{}
-	for _, size := range l.Sizes {
-		r := &rung{Size: size, offered: pl.memory.Offered[size.Name]}
+	for _, listed := range l.Sizes {
+		size := &poolSize{Size: listed, offered: pl.stored.Offered[listed.Name]}
 		for _, spec := range size.Groups {
-			s := &slot{spec: spec, group: pl.groups[spec.Name]}
-			if s.ours() && s.group.pool != l.Config.Name {
-				return fmt.Errorf("node group %q belongs to pool %q: rename one of the pools", spec.Name, s.group.pool)
+			d := &desiredGroup{spec: spec, current: pl.groups[spec.Name]}
+			if d.ours() && d.current.pool != l.Config.Name {
+				return fmt.Errorf("node group %q belongs to pool %q: rename one of the pools", spec.Name, d.current.pool)
 			}
-			placed[s.group], r.slots = true, append(r.slots, s)
+			placed[d.current], size.groups = true, append(size.groups, d)
 		}
-		pl.rungs = append(pl.rungs, r)
+		pl.sizes = append(pl.sizes, size)
 	}
 	for _, tags := range pl.Groups {
 		switch g := pl.groups[tags.Group.Name]; {
@@ -112,66 +112,66 @@ func (pl *pool) lay(l *catalog.Pool) error {
 		case g.Unread() != nil:
 			return fmt.Errorf("node group %q cannot be read: %w", g.Name, g.Unread())
 		case !placed[g]:
-			pl.strays = append(pl.strays, g)
+			pl.leftovers = append(pl.leftovers, g)
 		}
 	}
-	for i, r := range pl.rungs {
-		pl.model(r)
-		r.kept, r.reason = pl.standing(r, i == 0)
+	for i, size := range pl.sizes {
+		pl.model(size)
+		size.kept, size.reason = pl.keptAtStart(size, i == 0)
 	}
 	return nil
 }
 
-// standing says whether the pool has a size as the pass begins. A group that is closed as idle
-// speaks for all of its size, so that a removal that was cut short goes on.
-func (pl *pool) standing(r *rung, smallest bool) (kept bool, reason string) {
-	_, remembered := pl.memory.Sizes[r.Name]
+// keptAtStart says whether the pool has a size as the pass begins. A group that is closed as idle
+// counts for its whole size, so that a removal that was cut short goes on.
+func (pl *pool) keptAtStart(size *poolSize, smallest bool) (kept bool, reason string) {
+	_, remembered := pl.stored.Sizes[size.Name]
 	switch {
 	case smallest:
 		return true, "it is the pool's smallest size"
-	case r.has((*group).busy):
-		return true, r.Name + " has nodes"
-	case remembered, r.has(isOpen) && !r.has(func(g *group) bool { return g.closing == closedIdle }):
-		return true, "the pool has " + r.Name
+	case size.has((*group).busy):
+		return true, size.Name + " has nodes"
+	case remembered, size.has(isOpen) && !size.has(func(g *group) bool { return g.closing == closedIdle }):
+		return true, "the pool has " + size.Name
 	default:
-		return false, r.Name + " is no longer used"
+		return false, size.Name + " is no longer used"
 	}
 }
 
-// model works out each slot's node. What one zone's nodes have shown holds for the others until they show their own.
-func (pl *pool) model(r *rung) {
-	for _, s := range r.slots {
-		if s.ours() {
-			if s.outdated = s.group.outdated(s.spec); s.outdated == "" && s.group.learned != nil {
-				r.offered = s.group.learned
+// model works out each group's node. What one zone's nodes have shown holds for the others until they show their own.
+func (pl *pool) model(size *poolSize) {
+	for _, d := range size.groups {
+		if d.ours() {
+			if d.outdated = d.current.outdated(d.spec); d.outdated == "" && d.current.learned != nil {
+				size.offered = d.current.learned
 			}
 		}
 	}
-	for _, s := range r.slots {
-		if s.group != nil && !s.ours() {
-			s.node = s.group.node
+	for _, d := range size.groups {
+		if d.current != nil && !d.ours() {
+			d.node = d.current.node
 			continue
 		}
-		node := s.spec.Node()
-		maps.Copy(node.Allocatable, r.offered)
-		if g := s.group; g != nil && g.node != nil && (s.outdated == "" || g.busy()) {
+		node := d.spec.Node()
+		maps.Copy(node.Allocatable, size.offered)
+		if g := d.current; g != nil && g.node != nil && (d.outdated == "" || g.busy()) {
 			labels := maps.Clone(g.node.Labels)
 			maps.DeleteFunc(labels, func(key, _ string) bool { return g.Nodegroup.Labels[key] != "" })
 			maps.Copy(labels, node.Labels)
 			node.Labels, node.Allocatable = labels, maps.Clone(g.node.Allocatable)
-			if g.learned == nil && s.outdated == "" {
-				maps.Copy(node.Allocatable, r.offered)
+			if g.learned == nil && d.outdated == "" {
+				maps.Copy(node.Allocatable, size.offered)
 			}
 		}
-		s.node = new(node.WithDaemons(pl.Daemons))
+		d.node = new(node.WithDaemons(pl.Daemons))
 	}
 }
 
 // largest returns the vCPUs of the largest size that is kept, one aside.
-func (pl *pool) largest(except *rung) (vCPUs int64) {
-	for _, r := range pl.rungs {
-		if r.kept && r != except {
-			vCPUs = max(vCPUs, r.VCPUs)
+func (pl *pool) largest(except *poolSize) (vCPUs int64) {
+	for _, size := range pl.sizes {
+		if size.kept && size != except {
+			vCPUs = max(vCPUs, size.VCPUs)
 		}
 	}
 	return vCPUs

@@ -25,46 +25,46 @@ const (
 )
 
 // repack marks the present size that the pool's pods pack best on, and returns an absent one that is clearly better.
-func (pl *pool) repack(waiting []*waitingPod) *wish {
+func (pl *pool) repack(waiting []*waitingPod) *growthRequest {
 	pods := pl.podsToPack(waiting)
-	present := slices.DeleteFunc(slices.Clone(pl.rungs), func(r *rung) bool { return !r.kept })
+	present := slices.DeleteFunc(slices.Clone(pl.sizes), func(size *poolSize) bool { return !size.kept })
 	saves := func(price, against, percent int64) bool { return price*100 <= against*(100-percent) }
 	best, price := present[0], packedPrice(pods, present[0], present)
 	if price == 0 {
 		return nil
 	}
-	for _, r := range present[1:] {
-		if next := packedPrice(pods, r, present); saves(next, price, keepSaving) {
-			best, price = r, next
+	for _, size := range present[1:] {
+		if next := packedPrice(pods, size, present); saves(next, price, keepSaving) {
+			best, price = size, next
 		}
 	}
 	best.needed = true
 
-	var better *wish
+	var better *growthRequest
 	toBeat := price
-	for _, r := range pl.rungs {
-		if !pl.mayTry(r) {
+	for _, size := range pl.sizes {
+		if !pl.mayTry(size) {
 			continue
 		}
-		if next := packedPrice(pods, r, present); saves(next, price, addSaving) && saves(next, toBeat, keepSaving) {
+		if next := packedPrice(pods, size, present); saves(next, price, addSaving) && saves(next, toBeat, keepSaving) {
 			toBeat = next
-			better = &wish{rung: r, reason: fmt.Sprintf("the pool's pods would take %d%% less capacity with %s", 100-next*100/price, r.Name)}
+			better = &growthRequest{size: size, reason: fmt.Sprintf("the pool's pods would take %d%% less capacity with %s", 100-next*100/price, size.Name)}
 		}
 	}
 	return better
 }
 
 // mayTry reports whether a size can be added that no pod waits for. One that has just gone unused cannot.
-func (pl *pool) mayTry(r *rung) bool {
-	justRemoved := pace.Since(pl.memory.Removed, pl.Now.Add(-pl.down.Window))
-	return !r.kept && slices.ContainsFunc(r.slots, func(s *slot) bool { return s.group == nil || s.ours() }) &&
-		!slices.ContainsFunc(justRemoved, func(s pace.Step) bool { return s.Size == r.Name })
+func (pl *pool) mayTry(size *poolSize) bool {
+	justRemoved := pace.Since(pl.stored.Removed, pl.Now.Add(-pl.down.Window))
+	return !size.kept && slices.ContainsFunc(size.groups, func(d *desiredGroup) bool { return d.current == nil || d.ours() }) &&
+		!slices.ContainsFunc(justRemoved, func(s pace.Step) bool { return s.Size == size.Name })
 }
 
 // packedPrice puts each pod that needs a new node on the favoured size or, if it does not fit that, on the smallest
 // present one. Each node then counts as the cheapest of these sizes that holds its pods.
-func packedPrice(pods []*fit.Pod, favoured *rung, present []*rung) (total int64) {
-	usable := append([]*rung{favoured}, present...)
+func packedPrice(pods []*fit.Pod, favoured *poolSize, present []*poolSize) (total int64) {
+	usable := append([]*poolSize{favoured}, present...)
 	nodes := nodesOf(usable...)
 	var packer fit.Packer
 	for _, pod := range pods {
@@ -74,8 +74,8 @@ func packedPrice(pods []*fit.Pod, favoured *rung, present []*rung) (total int64)
 	}
 	for _, bin := range packer.Bins() {
 		cheapest := int64(math.MaxInt64)
-		for _, r := range usable {
-			if price := r.VCPUs + deviceWeight*catalog.Devices(r.InstanceType); price < cheapest && slices.ContainsFunc(nodesOf(r), bin.FitsOn) {
+		for _, size := range usable {
+			if price := size.VCPUs + deviceWeight*catalog.Devices(size.InstanceType); price < cheapest && slices.ContainsFunc(nodesOf(size), bin.FitsOn) {
 				cheapest = price
 			}
 		}
@@ -87,7 +87,7 @@ func packedPrice(pods []*fit.Pod, favoured *rung, present []*rung) (total int64)
 // podsToPack returns a sample of the pool's pods from the largest, without those that go on the nodes that minNodes pays for.
 func (pl *pool) podsToPack(waiting []*waitingPod) []*fit.Pod {
 	sample, all := pl.packablePods(waiting)
-	nodes := nodesOf(pl.rungs...)
+	nodes := nodesOf(pl.sizes...)
 	if all == 0 || len(nodes) == 0 {
 		return nil
 	}
@@ -96,7 +96,7 @@ func (pl *pool) podsToPack(waiting []*waitingPod) []*fit.Pod {
 		pods[i] = pl.Cluster.Prepare(pod)
 	}
 	var paidFor fit.Packer
-	if smallest := nodesOf(pl.rungs[0]); len(smallest) > 0 {
+	if smallest := nodesOf(pl.sizes[0]); len(smallest) > 0 {
 		for i := range min(int(pl.config.Provision.MinNodes)*len(sample)/all, len(sample)) {
 			paidFor.Add(smallest[i%len(smallest)], 1)
 		}
@@ -105,11 +105,11 @@ func (pl *pool) podsToPack(waiting []*waitingPod) []*fit.Pod {
 }
 
 // nodesOf returns the node of each group of the sizes that can have one.
-func nodesOf(sizes ...*rung) (nodes []*fit.Node) {
-	for _, r := range sizes {
-		for _, s := range r.slots {
-			if s.node != nil {
-				nodes = append(nodes, s.node)
+func nodesOf(sizes ...*poolSize) (nodes []*fit.Node) {
+	for _, size := range sizes {
+		for _, d := range size.groups {
+			if d.node != nil {
+				nodes = append(nodes, d.node)
 			}
 		}
 	}
@@ -119,8 +119,8 @@ func nodesOf(sizes ...*rung) (nodes []*fit.Node) {
 // packablePods returns the pool's pods that could share nodes or, of many, a sample that stays the same from pass to pass.
 func (pl *pool) packablePods(waiting []*waitingPod) (sample []*corev1.Pod, all int) {
 	type drawn struct {
-		lot uint32
-		pod *corev1.Pod
+		hash uint32
+		pod  *corev1.Pod
 	}
 	var pods []drawn
 	draw := func(pod *corev1.Pod) {
@@ -140,7 +140,7 @@ func (pl *pool) packablePods(waiting []*waitingPod) (sample []*corev1.Pod, all i
 			draw(pod.object)
 		}
 	}
-	slices.SortFunc(pods, func(a, b drawn) int { return cmp.Compare(a.lot, b.lot) })
+	slices.SortFunc(pods, func(a, b drawn) int { return cmp.Compare(a.hash, b.hash) })
 	for _, d := range pods[:min(len(pods), sampleSize)] {
 		sample = append(sample, d.pod)
 	}

@@ -13,7 +13,7 @@ import (
 	"github.com/nodewake/nodewake/internal/text"
 )
 
-// PoolReport is one pool's ladder.
+// PoolReport is one pool's sizes.
 type PoolReport struct {
 	Name   string       `json:"name"`
 	From   string       `json:"from,omitempty"`
@@ -41,11 +41,11 @@ type SizeReport struct {
 
 func (pl *pool) report(l *catalog.Pool) PoolReport {
 	report := PoolReport{Name: l.Config.Name, From: l.From.Name, Family: l.Family, MaxVCPUs: l.MaxVCPUs()}
-	for _, r := range pl.rungs {
+	for _, r := range pl.sizes {
 		size := SizeReport{InstanceType: r.Name, VCPUs: r.VCPUs, MemoryMiB: r.MemoryMiB, Accelerators: r.Accelerators, Present: r.kept}
-		for _, s := range r.slots {
-			if size.Groups = append(size.Groups, s.spec.Name); s.group != nil {
-				size.Nodes += s.group.desired()
+		for _, d := range r.groups {
+			if size.Groups = append(size.Groups, d.spec.Name); d.current != nil {
+				size.Nodes += d.current.desired()
 			}
 		}
 		report.Sizes = append(report.Sizes, size)

@@ -317,8 +317,8 @@ func (o *outcome) meanWait() time.Duration {
 	return (sum / time.Duration(len(o.waits))).Round(time.Second)
 }
 
-// compare runs the same days on one small size, one large size and the ladder between them.
-func compare(t testing.TB, days int, load float64, movable bool) (large, ladder *outcome) {
+// compare runs the same days on one small size, one large size and every size between them.
+func compare(t testing.TB, days int, load float64, movable bool) (large, ranged *outcome) {
 	run := func(name, sizes string) *outcome {
 		o := &outcome{}
 		for seed := range uint64(days) {
@@ -331,18 +331,18 @@ func compare(t testing.TB, days int, load float64, movable bool) (large, ladder 
 		return o
 	}
 	small := run("m5.large", smallOnly)
-	large, ladder = run("m5.4xlarge", largeOnly), run("ladder", allSizes)
+	large, ranged = run("m5.4xlarge", largeOnly), run("all sizes", allSizes)
 	assert.Positive(t, small.neverRan)
-	assert.Zero(t, ladder.neverRan)
-	assert.Zero(t, ladder.flaps)
-	assert.Less(t, ladder.idleHours, large.idleHours)
-	return large, ladder
+	assert.Zero(t, ranged.neverRan)
+	assert.Zero(t, ranged.flaps)
+	assert.Less(t, ranged.idleHours, large.idleHours)
+	return large, ranged
 }
 
 func TestADayOfMixedJobsRunsEveryPodWithoutFlapping(t *testing.T) {
 	t.Parallel()
-	large, ladder := compare(t, 1, 1, true)
-	assert.Less(t, ladder.idleHours, 0.7*large.idleHours)
+	large, ranged := compare(t, 1, 1, true)
+	assert.Less(t, ranged.idleHours, 0.7*large.idleHours)
 }
 
 // The figures in docs/provisioning.md are this benchmark's log.
@@ -351,8 +351,8 @@ func BenchmarkDays(b *testing.B) {
 		for _, load := range []float64{0.25, 1, 4} {
 			b.Run(fmt.Sprintf("evict=%t/load=%g", movable, load), func(b *testing.B) {
 				for b.Loop() {
-					large, ladder := compare(b, 5, load, movable)
-					b.ReportMetric(100*ladder.idleHours/large.idleHours, "%-of-large")
+					large, ranged := compare(b, 5, load, movable)
+					b.ReportMetric(100*ranged.idleHours/large.idleHours, "%-of-large")
 				}
 			})
 		}

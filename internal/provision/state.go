@@ -40,10 +40,10 @@ type State struct {
 type PoolState struct {
 	// Sizes holds the larger sizes that the pool keeps, each with the time since which nothing has used it, or null.
 	Sizes map[string]*time.Time `json:"sizes,omitempty"`
-	// WishedSince is when a paced reason to grow began to hold.
-	WishedSince time.Time   `json:"wishedSince,omitzero"`
-	Added       []pace.Step `json:"added,omitempty"`
-	Removed     []pace.Step `json:"removed,omitempty"`
+	// GrowthWantedSince is when a paced reason to grow began to hold.
+	GrowthWantedSince time.Time   `json:"wishedSince,omitzero"`
+	Added             []pace.Step `json:"added,omitempty"`
+	Removed           []pace.Step `json:"removed,omitempty"`
 	// Offered holds what real nodes of the removed sizes had, which their groups' tags no longer tell.
 	Offered map[string]corev1.ResourceList `json:"offered,omitempty"`
 }

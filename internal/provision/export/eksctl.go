@@ -1,4 +1,4 @@
-// Package export prints ladders as infrastructure code. The groups lack the provisioner's tags, so it never touches them.
+// Package export prints provisioned pools as infrastructure code. The groups lack the provisioner's tags, so it never touches them.
 package export
 
 import (
@@ -49,11 +49,11 @@ type launchTemplate struct {
 	Version *string `json:"version"`
 }
 
-// Eksctl returns a ClusterConfig with every group of the ladders.
-func Eksctl(cluster, region string, ladders []*catalog.Pool) (string, error) {
+// Eksctl returns a ClusterConfig with every group of the pools.
+func Eksctl(cluster, region string, pools []*catalog.Pool) (string, error) {
 	doc := clusterConfig{APIVersion: "eksctl.io/v1alpha5", Kind: "ClusterConfig", ManagedNodeGroups: []managedNodeGroup{}}
 	doc.Metadata.Name, doc.Metadata.Region = cluster, region
-	for _, spec := range specs(ladders) {
+	for _, spec := range specs(pools) {
 		ng := spec.Nodegroup
 		family, err := amiFamily(ng.AmiType)
 		if err != nil {
@@ -75,7 +75,7 @@ func Eksctl(cluster, region string, ladders []*catalog.Pool) (string, error) {
 		doc.ManagedNodeGroups = append(doc.ManagedNodeGroups, group)
 	}
 	text, err := yaml.Marshal(doc)
-	return header(ladders) + string(text), err
+	return header(pools) + string(text), err
 }
 
 // amiFamily returns eksctl's name for an AMI type. It picks the architecture and the drivers by the instance type.
@@ -98,8 +98,8 @@ func amiFamily(ami ekstypes.AMITypes) (string, error) {
 	}
 }
 
-func specs(ladders []*catalog.Pool) (all []*catalog.Spec) {
-	for _, l := range ladders {
+func specs(pools []*catalog.Pool) (all []*catalog.Spec) {
+	for _, l := range pools {
 		for _, size := range l.Sizes {
 			all = append(all, size.Groups...)
 		}
@@ -108,10 +108,10 @@ func specs(ladders []*catalog.Pool) (all []*catalog.Spec) {
 }
 
 // header is a comment in both languages.
-func header(ladders []*catalog.Pool) string {
+func header(pools []*catalog.Pool) string {
 	var vCPUs int64
-	for _, l := range ladders {
+	for _, l := range pools {
 		vCPUs += l.MaxVCPUs()
 	}
-	return fmt.Sprintf("# Printed by nodewake provision. Node groups: %d. Most vCPUs: %d.\n", len(specs(ladders)), vCPUs)
+	return fmt.Sprintf("# Printed by nodewake provision. Node groups: %d. Most vCPUs: %d.\n", len(specs(pools)), vCPUs)
 }

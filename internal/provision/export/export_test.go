@@ -18,7 +18,7 @@ import (
 	"github.com/nodewake/nodewake/internal/fit"
 )
 
-func ladders(t require.TestingT, role, label string) []*catalog.Pool {
+func pools(t require.TestingT, role, label string) []*catalog.Pool {
 	cfg, err := config.Parse([]byte(`pools: [{name: p, nodeSelector: {for: x}, tolerations: [{key: gpu, operator: Exists}], provision: {from: base, minNodes: 1, maxNodesPerGroup: 2}}]`))
 	require.NoError(t, err)
 	cfg.Pools[0].NodeSelector["for"] = label
@@ -33,7 +33,7 @@ func ladders(t require.TestingT, role, label string) []*catalog.Pool {
 }
 
 func TestTerraform(t *testing.T) {
-	code := Terraform(ladders(t, "role", "x"))
+	code := Terraform(pools(t, "role", "x"))
 	assert.Equal(t, `# Printed by nodewake provision. Node groups: 1. Most vCPUs: 4.
 
 resource "aws_eks_node_group" "nw-p-m5-large-a" {
@@ -76,7 +76,7 @@ resource "aws_eks_node_group" "nw-p-m5-large-a" {
 }
 
 func TestEksctl(t *testing.T) {
-	code, err := Eksctl("prod", "eu-west-1", ladders(t, "role", "x"))
+	code, err := Eksctl("prod", "eu-west-1", pools(t, "role", "x"))
 	require.NoError(t, err)
 	assert.YAMLEq(t, `{apiVersion: eksctl.io/v1alpha5, kind: ClusterConfig, metadata: {name: prod, region: eu-west-1}, managedNodeGroups: [{
   name: nw-p-m5-large-a, instanceTypes: [m5.large], amiFamily: Bottlerocket, spot: true, subnets: [subnet-1], privateNetworking: true,
@@ -87,7 +87,7 @@ func TestEksctl(t *testing.T) {
 func TestUsersTextStaysText(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		text := rapid.StringMatching(`yes|null|1e3|0x1F|(\$\{a\}|%\{if\}|[$%{}"'\\#:, \n\ta]){1,12}`).Draw(t, "text")
-		given := ladders(t, text, text)
+		given := pools(t, text, text)
 
 		file, problems := hclsyntax.ParseConfig([]byte(Terraform(given)), "main.tf", hcl.InitialPos)
 		require.Empty(t, problems)

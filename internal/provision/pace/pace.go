@@ -49,15 +49,15 @@ func newRules(rules *autoscalingv2.HPAScalingRules, window int32, policies ...au
 	}
 }
 
-// MayAdd reports whether a size may be added after the earlier additions. All sizes are in vCPUs, and ladder lists
-// the pool's. A percentage is rounded up to one step of the ladder, as an autoscaler rounds up to one replica.
-func (r Rules) MayAdd(size, largest int64, ladder []int64, added []Step, now time.Time) bool {
+// MayAdd reports whether a size may be added after the earlier additions. All sizes are in vCPUs, and sizes lists
+// the pool's. A percentage is rounded up to the next size, as an autoscaler rounds up to one replica.
+func (r Rules) MayAdd(size, largest int64, sizes []int64, added []Step, now time.Time) bool {
 	return r.allows(added, now, func(percent int64, recent []Step) bool {
 		base, next := largest, int64(math.MaxInt64)
 		if len(recent) > 0 {
 			base = recent[0].Largest
 		}
-		for _, vCPUs := range ladder {
+		for _, vCPUs := range sizes {
 			if vCPUs > base {
 				next = min(next, vCPUs)
 			}

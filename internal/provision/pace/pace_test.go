@@ -27,7 +27,7 @@ func stepFrom(largest int64, secondsAgo int) []pace.Step {
 
 func TestTheLargestSizeThatMayBeAdded(t *testing.T) {
 	const both = "policies: [{type: Pods, value: 2, periodSeconds: 60}, {type: Percent, value: 100, periodSeconds: 60}]"
-	ladder := []int64{2, 4, 8, 16, 32}
+	ranged := []int64{2, 4, 8, 16, 32}
 	for _, tc := range []struct {
 		name, rules string
 		added       []pace.Step
@@ -45,8 +45,8 @@ func TestTheLargestSizeThatMayBeAdded(t *testing.T) {
 	} {
 		up, _ := rules(t, tc.rules)
 		var largest int64
-		for _, size := range ladder {
-			if up.MayAdd(size, 4, ladder, tc.added, now) {
+		for _, size := range ranged {
+			if up.MayAdd(size, 4, ranged, tc.added, now) {
 				largest = size
 			}
 		}

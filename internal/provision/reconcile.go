@@ -13,45 +13,45 @@ import (
 	"github.com/nodewake/nodewake/internal/routing"
 )
 
-// settle finds the one next action, if any, for each of the pool's groups.
-func (pl *pool) settle() {
+// reconcile finds the one next action, if any, for each of the pool's groups.
+func (pl *pool) reconcile() {
 	replacements := pl.replacementsAllowed()
-	for i, r := range pl.rungs {
-		for _, s := range r.slots {
-			switch g := s.group; {
-			case g == nil && r.kept:
-				pl.create(s, r, i == 0)
+	for i, size := range pl.sizes {
+		for _, d := range size.groups {
+			switch g := d.current; {
+			case g == nil && size.kept:
+				pl.create(d, size, i == 0)
 			case g == nil:
-			case !s.ours():
-				pl.noteTaken(g, r.kept)
-			case pl.isStuck(g, r.kept && s.outdated == ""):
-			case !r.kept:
+			case !d.ours():
+				pl.noteTaken(g, size.kept)
+			case pl.isStuck(g, size.kept && d.outdated == ""):
+			case !size.kept:
 				// While one zone is open it would count for the size, and bring back the others.
-				if g.closing == "" || !r.has(isOpen) {
-					pl.retire(g, closedIdle, r.reason)
+				if g.closing == "" || !size.has(isOpen) {
+					pl.retire(g, closedIdle, size.reason)
 				}
-			case s.outdated == "":
-				pl.keep(g, settingsOf(s.spec.Nodegroup), r.reason)
-			case !g.busy() && (g.closing != "" || !s.inDemand && replacements > 0):
+			case d.outdated == "":
+				pl.keep(g, settingsOf(d.spec.Nodegroup), size.reason)
+			case !g.busy() && (g.closing != "" || !d.inDemand && replacements > 0):
 				replacements--
-				pl.retire(g, closedOutdated, "it is to be replaced: "+s.outdated)
+				pl.retire(g, closedOutdated, "it is to be replaced: "+d.outdated)
 			default:
-				pl.note(g.pool, g.Name, "will be replaced in its turn, once it is empty: %s", s.outdated)
-				pl.keep(g, settingsOf(s.spec.Nodegroup), r.reason)
+				pl.note(g.pool, g.Name, "will be replaced in its turn, once it is empty: %s", d.outdated)
+				pl.keep(g, settingsOf(d.spec.Nodegroup), size.reason)
 			}
 		}
 	}
-	pl.settleStrays()
+	pl.reconcileLeftovers()
 }
 
-func (pl *pool) create(s *slot, r *rung, smallest bool) {
+func (pl *pool) create(d *desiredGroup, size *poolSize, smallest bool) {
 	rank := rankOther
 	if smallest {
 		rank = rankSmallest
-	} else if s.awaited {
+	} else if d.awaited {
 		rank = rankAwaited
 	}
-	pl.act(&Action{Verb: Create, Group: s.spec.Name, Pool: pl.config.Name, Reason: r.reason, spec: s.spec, rank: rank})
+	pl.act(&Action{Verb: Create, Group: d.spec.Name, Pool: pl.config.Name, Reason: size.reason, spec: d.spec, rank: rank})
 }
 
 func (pl *pool) noteTaken(g *group, wanted bool) {
@@ -67,12 +67,12 @@ func (pl *pool) noteTaken(g *group, wanted bool) {
 // replacementsAllowed lets one group go first, and the rest follow once a group of the new kind has been seen to work.
 func (pl *pool) replacementsAllowed() int {
 	allowed := 1
-	for _, r := range pl.rungs {
-		for _, s := range r.slots {
+	for _, size := range pl.sizes {
+		for _, d := range size.groups {
 			switch {
-			case s.ours() && s.outdated == "" && s.group.settled():
+			case d.ours() && d.outdated == "" && d.current.changeable():
 				return len(pl.Groups)
-			case r.kept && (s.group == nil || s.ours() && (s.group.closing != "" || !s.group.settled())):
+			case size.kept && (d.current == nil || d.ours() && (d.current.closing != "" || !d.current.changeable())):
 				allowed = 0
 			}
 		}
@@ -80,15 +80,15 @@ func (pl *pool) replacementsAllowed() int {
 	return allowed
 }
 
-// settleStrays winds down the groups that the ladder no longer has, once a group that it does have can take over.
-func (pl *pool) settleStrays() {
-	vacancies, _ := pl.vacancies()
-	succeeded := pl.rungs[0].has((*group).settled)
-	for _, g := range pl.strays {
+// reconcileLeftovers retires the groups that the catalog no longer has, once a group that it does have can take over.
+func (pl *pool) reconcileLeftovers() {
+	quotaLeft, _ := pl.quotaLeft()
+	succeeded := pl.sizes[0].has((*group).changeable)
+	for _, g := range pl.leftovers {
 		const reason = "the pool no longer has its size or zone"
 		switch {
 		case pl.isStuck(g, false):
-		case !g.busy() && (succeeded || vacancies <= 0):
+		case !g.busy() && (succeeded || quotaLeft <= 0):
 			pl.retire(g, closedUnwanted, reason)
 		default:
 			pl.note(g.pool, g.Name, "will be deleted once it is empty and has a successor: %s", reason)
@@ -104,8 +104,8 @@ func (pl *pool) settleStrays() {
 	}
 }
 
-// settleOrphans deals with the groups of a pool that has left the config.
-func (p *planner) settleOrphans(groups []*group) {
+// reconcileOrphans deals with the groups of a pool that has left the config.
+func (p *planner) reconcileOrphans(groups []*group) {
 	const reason = "its pool is no longer provisioned"
 	for _, g := range groups {
 		switch want := settingsOf(g.Nodegroup); {
@@ -113,7 +113,7 @@ func (p *planner) settleOrphans(groups []*group) {
 			p.problem(g.pool, g.Name, "cannot be read: %v", g.Unread())
 		case !p.Prune && !g.Deleting():
 			p.note(g.pool, g.Name, "%s: --prune deletes it once it is empty", reason)
-			if g.settled() && g.busy() {
+			if g.changeable() && g.busy() {
 				p.keep(g, want, "it has nodes")
 			}
 		case p.isStuck(g, false):
@@ -146,7 +146,7 @@ func (p *planner) isStuck(g *group, wanted bool) bool {
 		}
 		p.act(action)
 	}
-	return !g.settled()
+	return !g.changeable()
 }
 
 // retire takes an empty group one step towards deletion. A node that the autoscaler asks for
