@@ -140,22 +140,3 @@ func checkOption(name, value string) error {
 	}
 	return nil
 }
-
-// IsStartupTaint reports whether the key marks a node that is still starting.
-func IsStartupTaint(key string) bool {
-	return strings.HasPrefix(key, "startup-taint.cluster-autoscaler.kubernetes.io/") ||
-		strings.HasPrefix(key, "ignore-taint.cluster-autoscaler.kubernetes.io/")
-}
-
-// IsPassingTaint reports whether the key tells of a node's state and not of its kind.
-// The autoscaler leaves such taints out of its templates.
-func IsPassingTaint(key string) bool {
-	switch key {
-	case "ToBeDeletedByClusterAutoscaler", "DeletionCandidateOfClusterAutoscaler", "NodeWithImpairedVolumes",
-		corev1.TaintNodeNotReady, corev1.TaintNodeUnreachable, corev1.TaintNodeUnschedulable, corev1.TaintNodeNetworkUnavailable,
-		corev1.TaintNodeMemoryPressure, corev1.TaintNodeDiskPressure, corev1.TaintNodePIDPressure,
-		"node.cloudprovider.kubernetes.io/uninitialized", "node.cloudprovider.kubernetes.io/shutdown":
-		return true
-	}
-	return IsStartupTaint(key) || strings.HasPrefix(key, "status-taint.cluster-autoscaler.kubernetes.io/")
-}

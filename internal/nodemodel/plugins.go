@@ -1,0 +1,158 @@
+package nodemodel
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/nodewake/nodewake/internal/accelerator"
+	"github.com/nodewake/nodewake/internal/autoscaler"
+	"github.com/nodewake/nodewake/internal/cloud"
+	"github.com/nodewake/nodewake/internal/fit"
+)
+
+// PluginState says whether a device plugin can run on a group's nodes.
+type PluginState int
+
+// The states of a device plugin.
+const (
+	// PluginMissing means that no DaemonSet looks like a plugin for the device.
+	PluginMissing PluginState = iota
+	// PluginBlocked means that there is a plugin, but the group's labels or taints keep it off the nodes.
+	PluginBlocked
+	// PluginExpected means that there is no plugin yet, but an operator will create one when it sees the first node.
+	PluginExpected
+	// PluginRuns means that a plugin's DaemonSet suits the nodes, or that the AMI includes one.
+	PluginRuns
+)
+
+// PluginCheck is the result of Plugins.Check.
+type PluginCheck struct {
+	State PluginState
+	// For PluginBlocked, DaemonSet is the plugin that comes closest to running, and Misfits is what keeps it off.
+	DaemonSet *appsv1.DaemonSet
+	Misfits   fit.Misfits
+}
+
+// Plugins finds device plugins among a cluster's DaemonSets, by their names and images.
+type Plugins struct {
+	daemonSets []*appsv1.DaemonSet
+	pods       []*fit.Pod
+}
+
+// NewPlugins prepares the DaemonSets for checks against many groups.
+func NewPlugins(daemonSets []*appsv1.DaemonSet) *Plugins {
+	return &Plugins{daemonSets: daemonSets, pods: fit.DaemonPods(daemonSets)}
+}
+
+// Check says whether a plugin that offers the resource, an accelerator or EFA, can run on the group's nodes.
+func (p *Plugins) Check(m *Model, device corev1.ResourceName) PluginCheck {
+	if accelerator.DeviceOf(device) == accelerator.NvidiaGPU && HasPluginInAMI(m.Group) {
+		return PluginCheck{State: PluginRuns}
+	}
+	node := m.Node()
+	discovery := p.runsOn(&node, "node-feature-discovery", "nfd-worker")
+	var closest fit.Closest[*appsv1.DaemonSet]
+	for _, i := range p.find(device, "device-plugin") {
+		candidate := node
+		if len(m.SampleNodes) == 0 && (discovery || m.Group.CustomKubelet()) {
+			candidate.Labels = withPossibleLabels(m.Group, node.Labels, &p.daemonSets[i].Spec.Template.Spec)
+		}
+		misfits := slices.DeleteFunc(p.pods[i].Misfits(&candidate), func(m fit.Misfit) bool { return m.Cause == fit.Resource })
+		if len(misfits) == 0 {
+			return PluginCheck{State: PluginRuns}
+		}
+		closest.Consider(p.daemonSets[i], misfits)
+	}
+	switch {
+	case closest.Candidate != nil:
+		return PluginCheck{State: PluginBlocked, DaemonSet: closest.Candidate, Misfits: closest.Misfits}
+	case device != EFA && len(m.SampleNodes) == 0 && p.runsOn(&node, "gpu-operator"):
+		return PluginCheck{State: PluginExpected}
+	default:
+		return PluginCheck{State: PluginMissing}
+	}
+}
+
+// HasDRADriver reports whether the cluster has a DRA driver for the device.
+func (p *Plugins) HasDRADriver(device corev1.ResourceName) bool {
+	return len(p.find(device, "dra-driver", "dra-plugin")) > 0
+}
+
+// HasPluginInAMI is true for Bottlerocket's NVIDIA variants, which run the plugin as a service of the host.
+func HasPluginInAMI(g *cloud.Group) bool {
+	ami := amiTypeOf(g)
+	if g.Image != nil {
+		ami += strings.ToUpper(g.Image.Name)
+	}
+	return strings.Contains(ami, "BOTTLEROCKET") && strings.Contains(ami, "NVIDIA")
+}
+
+// find returns the indexes of the device's DaemonSets that have one of the roles.
+func (p *Plugins) find(device corev1.ResourceName, roles ...string) []int {
+	var keywords []string
+	if vendor := accelerator.VendorOf(device); vendor != nil {
+		keywords = vendor.Keywords
+	} else if device == EFA {
+		keywords = []string{"efa-"}
+	}
+	var found []int
+	for i, d := range p.daemonSets {
+		// NVIDIA's plugin shares its image with these two, which offer no device.
+		helper := strings.Contains(d.Name, "feature-discovery") || strings.Contains(d.Name, "mps-control")
+		if spec := &d.Spec.Template.Spec; !helper && Mentions(d.Name, spec, roles...) && Mentions(d.Name, spec, keywords...) {
+			found = append(found, i)
+		}
+	}
+	return found
+}
+
+// runsOn reports whether a DaemonSet that mentions one of the words suits the node.
+func (p *Plugins) runsOn(node *fit.Node, words ...string) bool {
+	for i, d := range p.daemonSets {
+		if Mentions(d.Name, &d.Spec.Template.Spec, words...) && p.pods[i].Suits(node) {
+			return true
+		}
+	}
+	return false
+}
+
+// Mentions reports whether a workload's name or one of its images contains one of the words.
+func Mentions(name string, spec *corev1.PodSpec, words ...string) bool {
+	return slices.ContainsFunc(words, func(word string) bool {
+		return strings.Contains(name, word) ||
+			slices.ContainsFunc(spec.Containers, func(c corev1.Container) bool { return strings.Contains(c.Image, word) })
+	})
+}
+
+// withPossibleLabels adds the labels that a pod asks for, where feature discovery or user data could set them.
+func withPossibleLabels(g *cloud.Group, known map[string]string, spec *corev1.PodSpec) map[string]string {
+	labels := map[string]string{}
+	maps.Copy(labels, spec.NodeSelector)
+	if required := fit.RequiredAffinity(spec); required != nil {
+		for _, term := range required.NodeSelectorTerms {
+			for _, r := range term.MatchExpressions {
+				if r.Operator == corev1.NodeSelectorOpIn && len(r.Values) > 0 {
+					labels[r.Key] = r.Values[0]
+				} else if r.Operator == corev1.NodeSelectorOpExists {
+					labels[r.Key] = "true"
+				}
+			}
+		}
+	}
+	maps.DeleteFunc(labels, func(key, _ string) bool { return !g.CustomKubelet() && !AddedAtRuntime(key) })
+	maps.Copy(labels, known)
+	return labels
+}
+
+var agentDomains = []string{"kubernetes.io", "k8s.io", "k8s.aws", "amazonaws.com", "aws.com", "nvidia.com", "amd.com", "habana.ai"}
+
+// AddedAtRuntime reports whether a label is of a kind that Kubernetes, AWS or a vendor's agent puts on a running node.
+func AddedAtRuntime(key string) bool {
+	domain, _, prefixed := strings.Cut(key, "/")
+	return prefixed && key != autoscaler.LabelAccelerator &&
+		slices.ContainsFunc(agentDomains, func(suffix string) bool { return strings.HasSuffix(domain, suffix) })
+}
