@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
@@ -62,8 +61,7 @@ func (a *AWS) CreateSelfManagedGroup(ctx context.Context, group SelfManagedGroup
 		return err
 	}
 	input.LaunchConfigurationName = &group.Name
-	_, err := a.AutoScaling.CreateAutoScalingGroup(ctx, input)
-	return err
+	return a.startASG(ctx, input, launch{instanceType: string(data.InstanceType)}, false)
 }
 
 func (a *AWS) clusterTags(more map[string]string) map[string]string {
@@ -161,8 +159,8 @@ type Instance struct {
 // ProviderID ties a [Node] to the instance.
 func (i Instance) ProviderID() string { return "aws:///" + i.Zone + "/" + i.ID }
 
-// Scale sets a group's desired capacity, and returns its instances with those
-// of older launch template versions first.
+// Scale sets a group's desired capacity, and returns the instances that it has
+// at that moment, with those of older launch template versions first.
 func (a *AWS) Scale(ctx context.Context, group string, desired int32) ([]Instance, error) {
 	_, err := a.AutoScaling.SetDesiredCapacity(ctx, &autoscaling.SetDesiredCapacityInput{
 		AutoScalingGroupName: new(a.ASGName(group)), DesiredCapacity: &desired,
@@ -193,20 +191,4 @@ func (a *AWS) Instances(ctx context.Context, group string) (instances []Instance
 func (a *AWS) DesiredCapacity(ctx context.Context, group string) (int32, error) {
 	asg, err := a.ASG(ctx, group)
 	return aws.ToInt32(asg.DesiredCapacity), err
-}
-
-// RecordLaunch adds a launch, as of now, to a group's scaling activities. With
-// a failure message it is a failed one.
-func (a *AWS) RecordLaunch(group, failure string) error {
-	status := asgtypes.ScalingActivityStatusCodeSuccessful
-	if failure != "" {
-		status = asgtypes.ScalingActivityStatusCodeFailed
-	}
-	name, now := a.ASGName(group), time.Now().UTC().Format(time.RFC3339)
-	return a.editASG(name, func(asg *asgState) {
-		asg.activities = slices.Insert(asg.activities, 0, branch("member",
-			leaf("ActivityId", fmt.Sprint(name, "-", len(asg.activities))), leaf("AutoScalingGroupName", name),
-			leaf("Description", "Launching a new EC2 instance"), leaf("Cause", "The desired capacity changed"),
-			leaf("StartTime", now), leaf("EndTime", now), leaf("StatusCode", string(status)), leaf("StatusMessage", failure)))
-	})
 }

@@ -27,10 +27,13 @@ type AWSOptions struct {
 	Cluster string
 	// NodeGroupQuota is 30 by default. It binds only calls made through URL.
 	NodeGroupQuota int
+	// Launches is how every group's launches are answered, until [AWS.SetLaunches].
+	Launches Launches
 }
 
 // AWS is an emulated account of its own, with one EKS cluster. It is a proxy
-// that adds to moto what EKS and Auto Scaling do and moto does not.
+// that adds to moto what EKS and Auto Scaling do and moto does not. Sizes, tags,
+// instances and activities are kept here, because moto is too slow to be polled.
 type AWS struct {
 	// URL is the endpoint for the program under test, and Config leads to it.
 	// Calls to it are recorded, and meet the injected faults.
@@ -49,16 +52,17 @@ type AWS struct {
 	moto        *Moto
 	front, back *httptest.Server
 	quota       int
+	launches    Launches
 	recorder
-
-	// tagging makes the check of a tag write and the write one step.
-	tagging sync.Mutex
 
 	mu         sync.Mutex
 	version    string
 	nodeGroups map[string]*nodeGroupState
 	asgs       map[string]*asgState
 	images     map[string]Image
+	instances  []*LaunchedInstance
+	// reads holds moto's answers since the last write, by request.
+	reads map[string]reply
 }
 
 // NewAccount opens an account with an EKS cluster and no node groups.
@@ -71,6 +75,8 @@ func (m *Moto) NewAccount(ctx context.Context, options AWSOptions) (*AWS, error)
 
 		moto:       m,
 		quota:      cmp.Or(options.NodeGroupQuota, 30),
+		launches:   options.Launches,
+		reads:      map[string]reply{},
 		version:    "1.34",
 		nodeGroups: map[string]*nodeGroupState{},
 		asgs:       map[string]*asgState{},
@@ -126,6 +132,13 @@ func (a *AWS) AutoscalerCloudConfig() (file string) {
 func (a *AWS) Close() {
 	a.front.Close()
 	a.back.Close()
+	a.locked(func() {
+		for _, asg := range a.asgs {
+			for len(asg.pending) > 0 {
+				asg.cancelNewestLaunch()
+			}
+		}
+	})
 }
 
 func (a *AWS) handler(serve func(*request) reply) http.HandlerFunc {
@@ -165,14 +178,20 @@ func (a *AWS) serve(r *request) reply {
 		return a.updateNodegroupConfig(r)
 	case "eks:DeleteNodegroup":
 		return a.deleteNodegroup(r)
-	case "autoscaling:CreateAutoScalingGroup", "autoscaling:DeleteAutoScalingGroup":
-		return a.createOrDeleteASG(r)
+	case "autoscaling:CreateAutoScalingGroup":
+		return a.addASG(r)
+	case "autoscaling:DeleteAutoScalingGroup":
+		return a.deleteASG(r)
 	case "autoscaling:CreateOrUpdateTags", "autoscaling:DeleteTags":
 		return a.writeTags(r)
 	case "autoscaling:DescribeAutoScalingGroups":
 		return a.describeASGs(r)
-	case "autoscaling:SetDesiredCapacity", "autoscaling:UpdateAutoScalingGroup", "autoscaling:TerminateInstanceInAutoScalingGroup":
+	case "autoscaling:SetDesiredCapacity", "autoscaling:UpdateAutoScalingGroup":
 		return a.resizeASG(r)
+	case "autoscaling:TerminateInstanceInAutoScalingGroup":
+		return a.terminateInstance(r)
+	case "autoscaling:SuspendProcesses", "autoscaling:ResumeProcesses":
+		return a.forwardASGChange(r)
 	case "autoscaling:DescribeScalingActivities":
 		return a.describeActivities(r)
 	case "ec2:DescribeImages":
@@ -187,7 +206,24 @@ func (a *AWS) serve(r *request) reply {
 	}
 }
 
-func (a *AWS) forward(r *request) reply { return a.moto.forward(a.Account, r) }
+// forward passes a call to moto. A read that was answered since the last write gets the same answer again.
+func (a *AWS) forward(r *request) reply {
+	if r.IsWrite() {
+		defer a.locked(func() { a.reads = map[string]reply{} })
+		return a.moto.forward(a.Account, r)
+	}
+	key := r.region + " " + r.http.URL.RequestURI() + " " + string(r.Body)
+	a.mu.Lock()
+	reads := a.reads // A write replaces the map, so an answer from before the write is not kept.
+	answer, known := reads[key]
+	a.mu.Unlock()
+	if !known {
+		if answer = a.moto.forward(a.Account, r); answer.ok() {
+			a.locked(func() { reads[key] = answer })
+		}
+	}
+	return answer
+}
 
 // locked runs a short function over the proxy's state.
 func (a *AWS) locked(f func()) {

@@ -172,14 +172,24 @@ func (a *AWS) createASG(ctx context.Context, in *autoscaling.CreateAutoScalingGr
 			policy.LaunchTemplate.Overrides = append(policy.LaunchTemplate.Overrides, asgtypes.LaunchTemplateOverrides{InstanceType: &name})
 		}
 		if spot {
-			policy.InstancesDistribution = &asgtypes.InstancesDistribution{OnDemandBaseCapacity: new(int32(0)), OnDemandPercentageAboveBaseCapacity: new(int32(0))}
+			policy.InstancesDistribution = &asgtypes.InstancesDistribution{
+				OnDemandBaseCapacity: new(int32(0)), OnDemandPercentageAboveBaseCapacity: new(int32(0)),
+			}
 		}
 		in.LaunchTemplate, in.MixedInstancesPolicy, next.instanceType = nil, policy, instanceTypes[0]
 	}
+	return a.startASG(ctx, in, next, spot)
+}
+
+// startASG creates the group, says what it launches, and launches its first instances.
+func (a *AWS) startASG(ctx context.Context, in *autoscaling.CreateAutoScalingGroupInput, next launch, spot bool) error {
 	if _, err := a.AutoScaling.CreateAutoScalingGroup(ctx, in); err != nil {
 		return err
 	}
-	return a.editASG(*in.AutoScalingGroupName, func(asg *asgState) { asg.next = next })
+	return a.editASG(*in.AutoScalingGroupName, func(asg *asgState) {
+		asg.next, asg.spot = next, spot
+		a.scaleToDesired(asg)
+	})
 }
 
 func (a *AWS) createTemplate(ctx context.Context, name string, data LaunchTemplate) (id *string, err error) {
@@ -202,11 +212,10 @@ func (a *AWS) addTemplateVersion(ctx context.Context, id string, data LaunchTemp
 // instances on the old one. data replaces the user's template. A node group
 // that has none takes an empty one, and gets a new AMI release.
 func (a *AWS) RollOut(ctx context.Context, group string, data LaunchTemplate) error {
-	// Instances that nobody has described yet must be noted as old ones.
-	if _, err := a.ASG(ctx, group); err != nil {
-		return err
+	asg, exists := a.asgSnapshot(a.ASGName(group))
+	if !exists {
+		return fmt.Errorf("no ASG %s", group)
 	}
-	asg, _ := a.asgSnapshot(a.ASGName(group))
 	next := asg.next
 	next.instanceType = cmp.Or(string(data.InstanceType), next.instanceType)
 

@@ -1,35 +1,35 @@
 package rig
 
 import (
+	"cmp"
 	"encoding/xml"
 	"fmt"
 	"maps"
-	"net/http"
 	"net/url"
 	"slices"
 	"strconv"
 	"strings"
-	"unicode/utf8"
-
-	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
+	"time"
 )
 
-const (
-	maxTagsPerGroup = 50
-	maxTagsPerCall  = 25
-	maxKeyLength    = 128
-	maxValueLength  = 256
-)
-
-// asgState is what the proxy must know of an ASG to hold it to AWS's rules.
+// asgState is an Auto Scaling group. moto holds only its settings, with a size of 0.
 type asgState struct {
+	name string
+	// settings is moto's description of the group.
+	settings          []byte
+	zones             []string
+	spot              bool
 	tags              map[string]string
 	min, max, desired int
-	// next is what a new instance gets, and launched what each one got. moto
-	// forgets the latter when the group changes.
-	next       launch
-	launched   map[string]Instance
-	activities []*element
+
+	// next is what a new instance gets.
+	next     launch
+	launches Launches
+	pending  []*pendingLaunch
+	// members are the running instances, oldest first. launched has the terminated ones too, by id.
+	members    []*LaunchedInstance
+	launched   map[string]*LaunchedInstance
+	activities []*activity
 }
 
 type launch struct {
@@ -37,136 +37,168 @@ type launch struct {
 	version                  int64
 }
 
-func (r *request) invalid(format string, args ...any) reply {
-	code := "ValidationError"
-	if r.service == "eks" {
-		code = "InvalidParameterException"
+func (a *AWS) addASG(r *request) reply {
+	asg := &asgState{name: r.ASGs[0], tags: maps.Clone(r.Tags), launches: a.launches, launched: map[string]*LaunchedInstance{}}
+	if err := asg.resize(r.Params); err != nil {
+		return r.invalid("%v", err)
 	}
-	return r.refuse(http.StatusBadRequest, code, format, args...)
-}
-
-func (a *AWS) createOrDeleteASG(r *request) reply {
-	answer := a.forward(r)
-	if !answer.ok() {
-		return answer
-	}
-	a.locked(func() {
-		delete(a.asgs, r.ASGs[0])
-		if r.Action == "autoscaling:CreateAutoScalingGroup" {
-			asg := &asgState{tags: maps.Clone(r.Tags), launched: map[string]Instance{}}
-			asg.readSizes(r.Params.Get)
-			a.asgs[r.ASGs[0]] = asg
+	for subnet := range strings.SplitSeq(r.Params.Get("VPCZoneIdentifier"), ",") {
+		for zone, id := range a.Subnets {
+			if id == subnet {
+				asg.zones = append(asg.zones, zone)
+			}
 		}
-	})
+	}
+	if len(asg.zones) == 0 {
+		return r.invalid("the group needs a subnet of the cluster")
+	}
+	answer, settings := a.writeSettings(r)
+	if answer.ok() {
+		asg.settings = settings
+		a.locked(func() { a.asgs[asg.name] = asg })
+	}
 	return answer
 }
 
-func (s *asgState) readSizes(field func(name string) string) {
-	s.min, _ = strconv.Atoi(field("MinSize"))
-	s.max, _ = strconv.Atoi(field("MaxSize"))
-	s.desired, _ = strconv.Atoi(field("DesiredCapacity"))
+// writeSettings passes a write to moto with a size of 0, and reads the group back.
+func (a *AWS) writeSettings(r *request) (answer reply, settings []byte) {
+	params := maps.Clone(r.Params)
+	params.Set("MinSize", "0")
+	params.Set("DesiredCapacity", "0")
+	write, read := *r, *r
+	write.Body = []byte(params.Encode())
+	if answer = a.forward(&write); !answer.ok() {
+		return answer, nil
+	}
+	read.Body = []byte(url.Values{
+		"Action": {"DescribeAutoScalingGroups"}, "Version": params["Version"], "AutoScalingGroupNames.member.1": r.ASGs[:1],
+	}.Encode())
+	var document element
+	if err := xml.Unmarshal(a.moto.forward(a.Account, &read).body, &document); err != nil {
+		return r.broken(err), nil
+	}
+	return answer, document.at("DescribeAutoScalingGroupsResult", "AutoScalingGroups", "member").reply().body
 }
 
-func (a *AWS) writeTags(r *request) reply {
-	a.tagging.Lock()
-	defer a.tagging.Unlock()
-	tags := r.tagParams()
-	if len(tags) == 0 || len(tags) > maxTagsPerCall {
-		return r.invalid("a call takes 1 to %d tags, not %d", maxTagsPerCall, len(tags))
-	}
-	after := map[string]map[string]string{}
-	a.locked(func() {
-		for _, name := range r.ASGs {
-			if asg := a.asgs[name]; asg != nil {
-				after[name] = maps.Clone(asg.tags)
-			}
+// forwardASGChange handles a write that changes a group's settings.
+func (a *AWS) forwardASGChange(r *request) reply {
+	answer, settings := a.writeSettings(r)
+	if answer.ok() {
+		if err := a.editASG(r.ASGs[0], func(asg *asgState) { asg.settings = settings }); err != nil {
+			return r.invalid("%v", err)
 		}
-	})
-
-	var effective []tagParam
-	for _, tag := range tags {
-		current, exists := after[tag.asg]
-		switch keyLength := utf8.RuneCountInString(tag.key); {
-		case tag.resourceType != "auto-scaling-group":
-			return r.invalid("the resource type must be auto-scaling-group")
-		case !exists:
-			return r.invalid("AutoScalingGroup name not found - %s", tag.asg)
-		case keyLength == 0 || keyLength > maxKeyLength || utf8.RuneCountInString(tag.value) > maxValueLength:
-			return r.invalid("tag %q: a key has 1 to %d characters and a value at most %d", tag.key, maxKeyLength, maxValueLength)
-		case strings.HasPrefix(tag.key, "aws:"):
-			return r.invalid("tag %q: the prefix aws: is reserved", tag.key)
-		case r.Action == "autoscaling:CreateOrUpdateTags":
-			current[tag.key] = tag.value
-			if len(current) > maxTagsPerGroup {
-				return r.refuse(http.StatusBadRequest, "LimitExceeded", "a group holds at most %d tags", maxTagsPerGroup)
-			}
-		case tag.hasValue && tag.value != current[tag.key]:
-			continue // AWS keeps a tag that is deleted by another value.
-		default:
-			delete(current, tag.key)
-		}
-		effective = append(effective, tag)
 	}
-
-	if len(effective) == 0 {
-		return branch("DeleteTagsResponse").reply()
-	}
-	if len(effective) < len(tags) {
-		r.Body = deleteTagsBody(r.Params, effective)
-	}
-	answer := a.forward(r)
-	a.locked(func() {
-		for name, tags := range after {
-			if asg := a.asgs[name]; asg != nil && answer.ok() {
-				asg.tags = tags
-			}
-		}
-	})
 	return answer
 }
 
-func deleteTagsBody(original url.Values, tags []tagParam) []byte {
-	params := url.Values{"Action": original["Action"], "Version": original["Version"]}
-	for i, tag := range tags {
-		member := fmt.Sprintf("Tags.member.%d.", i+1)
-		params.Set(member+"ResourceId", tag.asg)
-		params.Set(member+"Key", tag.key)
+func (a *AWS) deleteASG(r *request) reply {
+	answer := a.forward(r)
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if asg := a.asgs[r.ASGs[0]]; asg != nil && answer.ok() {
+		asg.desired = 0
+		a.scaleToDesired(asg)
+		delete(a.asgs, asg.name)
 	}
-	return []byte(params.Encode())
+	return answer
+}
+
+// resize takes the sizes that a call names. Without a desired size, new bounds move the old one.
+func (s *asgState) resize(params url.Values) error {
+	size := func(name string, otherwise int) int {
+		if value, err := strconv.Atoi(params.Get(name)); err == nil {
+			return value
+		}
+		return otherwise
+	}
+	minimum, maximum := size("MinSize", s.min), size("MaxSize", s.max)
+	desired := size("DesiredCapacity", min(max(s.desired, minimum), maximum))
+	if desired < minimum || desired > maximum {
+		return fmt.Errorf("desired capacity %d is outside the group's %d to %d", desired, minimum, maximum)
+	}
+	s.min, s.max, s.desired = minimum, maximum, desired
+	return nil
+}
+
+func (a *AWS) resizeASG(r *request) reply {
+	if r.Action == "autoscaling:UpdateAutoScalingGroup" {
+		if answer := a.forwardASGChange(r); !answer.ok() {
+			return answer
+		}
+	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	asg := a.asgs[r.Params.Get("AutoScalingGroupName")]
+	if asg == nil {
+		return r.invalid("AutoScalingGroup name not found")
+	}
+	if err := asg.resize(r.Params); err != nil {
+		return r.invalid("%v", err)
+	}
+	a.scaleToDesired(asg)
+	return r.result()
+}
+
+func (a *AWS) terminateInstance(r *request) reply {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for _, asg := range a.asgs {
+		instance := asg.launched[r.Params.Get("InstanceId")]
+		if instance == nil || !instance.TerminatedAt.IsZero() {
+			continue
+		}
+		if r.Params.Get("ShouldDecrementDesiredCapacity") == "true" {
+			if asg.desired == asg.min {
+				return r.invalid("terminating the instance without a replacement would violate the group's minimum size")
+			}
+			asg.desired--
+		}
+		termination := a.terminate(asg, instance)
+		a.scaleToDesired(asg)
+		return r.result(termination.element("Activity", time.Now()))
+	}
+	return r.invalid("Instance Id not found - No managed instance found for instance ID: %s", r.Params.Get("InstanceId"))
 }
 
 func (a *AWS) describeASGs(r *request) reply {
-	pageSize := 50
-	if r.Params.Has("MaxRecords") {
-		pageSize, _ = strconv.Atoi(r.Params.Get("MaxRecords"))
-	}
-	if pageSize < 1 || pageSize > 100 {
+	pageSize, err := strconv.Atoi(cmp.Or(r.Params.Get("MaxRecords"), "50"))
+	if err != nil || pageSize < 1 || pageSize > 100 {
 		return r.invalid("MaxRecords must be from 1 to 100")
 	}
 	if limit := max(pageSize, 50); len(r.ASGs) > limit {
 		return r.invalid("%d group names are more than the %d allowed", len(r.ASGs), limit)
 	}
 
-	answer := a.forward(r)
-	var document element
-	if !answer.ok() || xml.Unmarshal(answer.body, &document) != nil {
-		return answer
-	}
-	a.locked(func() {
-		for _, group := range document.at("DescribeAutoScalingGroupsResult", "AutoScalingGroups").Children {
-			if asg := a.asgs[group.at("AutoScalingGroupName").Text]; asg != nil {
-				asg.readSizes(func(name string) string { return group.at(name).Text })
-				asg.correctLaunches(group)
-			}
-		}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	filters := r.filters()
+	names := slices.DeleteFunc(slices.Sorted(maps.Keys(a.asgs)), func(name string) bool {
+		return len(r.ASGs) > 0 && !slices.Contains(r.ASGs, name) ||
+			slices.ContainsFunc(filters, func(f filter) bool { return !a.asgs[name].matches(f) })
 	})
-	return document.reply()
+	page, result := paginate(r, names, pageSize)
+	groups := branch("AutoScalingGroups")
+	for _, name := range page {
+		group, err := a.asgs[name].describe()
+		if err != nil {
+			return r.broken(err)
+		}
+		groups.Children = append(groups.Children, group)
+	}
+	return r.result(append(result, groups)...)
 }
 
-func (s *asgState) correctLaunches(group *element) {
-	if s.next.templateID == "" {
-		return
+// describe lays the group's state over moto's description.
+func (s *asgState) describe() (*element, error) {
+	group := &element{}
+	if err := xml.Unmarshal(s.settings, group); err != nil {
+		return nil, err
 	}
+	group.put(leaf("MinSize", fmt.Sprint(s.min)))
+	group.put(leaf("MaxSize", fmt.Sprint(s.max)))
+	group.put(leaf("DesiredCapacity", fmt.Sprint(s.desired)))
+	group.put(s.describeTags())
+	group.put(s.describeInstances())
 	for _, version := range []*element{
 		group.at("LaunchTemplate", "Version"),
 		group.at("MixedInstancesPolicy", "LaunchTemplate", "LaunchTemplateSpecification", "Version"),
@@ -179,41 +211,27 @@ func (s *asgState) correctLaunches(group *element) {
 		// AWS gives one or the other; moto gives both.
 		group.Children = slices.DeleteFunc(group.Children, func(e *element) bool { return e.XMLName.Local == "LaunchTemplate" })
 	}
-
-	zones := group.at("AvailabilityZones").Children
-	for _, member := range group.at("Instances").Children {
-		id := member.at("InstanceId").Text
-		instance, seen := s.launched[id]
-		if !seen {
-			instance = Instance{ID: id, Type: s.next.instanceType, Zone: zones[len(s.launched)%len(zones)].Text, TemplateVersion: s.next.version}
-			s.launched[id] = instance
-		}
-		member.put(leaf("InstanceType", instance.Type))
-		member.put(leaf("AvailabilityZone", instance.Zone))
-		member.put(branch("LaunchTemplate", leaf("LaunchTemplateId", s.next.templateID), leaf("Version", fmt.Sprint(instance.TemplateVersion))))
-	}
+	return group, nil
 }
 
-func (a *AWS) resizeASG(r *request) reply {
-	if r.Action == "autoscaling:SetDesiredCapacity" {
-		desired, _ := strconv.Atoi(r.Params.Get("DesiredCapacity"))
-		asg, exists := a.asgSnapshot(r.Params.Get("AutoScalingGroupName"))
-		if !exists {
-			return r.invalid("AutoScalingGroup name not found")
+func (s *asgState) describeInstances() *element {
+	described := branch("Instances")
+	for _, instance := range s.members {
+		member := branch("member",
+			leaf("InstanceId", instance.ID), leaf("InstanceType", instance.Type), leaf("AvailabilityZone", instance.Zone),
+			leaf("LifecycleState", "InService"), leaf("HealthStatus", "Healthy"), leaf("ProtectedFromScaleIn", "false"))
+		if time.Now().Before(instance.inServiceAt) {
+			member.put(leaf("LifecycleState", "Pending"))
 		}
-		if desired < asg.min || desired > asg.max {
-			return r.invalid("desired capacity %d is outside the group's %d to %d", desired, asg.min, asg.max)
+		if s.next.templateID == "" {
+			member.put(leaf("LaunchConfigurationName", s.name))
+		} else {
+			member.put(branch("LaunchTemplate",
+				leaf("LaunchTemplateId", s.next.templateID), leaf("Version", fmt.Sprint(instance.TemplateVersion))))
 		}
+		described.Children = append(described.Children, member)
 	}
-	answer := a.forward(r)
-	// Describing takes note of the new sizes and instances.
-	input := &autoscaling.DescribeAutoScalingGroupsInput{AutoScalingGroupNames: r.Params["AutoScalingGroupName"]}
-	for pages := autoscaling.NewDescribeAutoScalingGroupsPaginator(a.AutoScaling, input); pages.HasMorePages(); {
-		if _, err := pages.NextPage(r.context()); err != nil {
-			return r.broken(err)
-		}
-	}
-	return answer
+	return described
 }
 
 // asgSnapshot copies the state; its maps remain the proxy's.
@@ -224,21 +242,4 @@ func (a *AWS) asgSnapshot(name string) (asgState, bool) {
 		return *asg, true
 	}
 	return asgState{}, false
-}
-
-func (a *AWS) describeActivities(r *request) reply {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	activities := branch("Activities")
-	for name, asg := range a.asgs {
-		if len(r.ASGs) == 0 || r.ASGs[0] == name {
-			activities.Children = append(activities.Children, asg.activities...)
-		}
-	}
-	return branch("DescribeScalingActivitiesResponse", branch("DescribeScalingActivitiesResult", activities)).reply()
-}
-
-// broken reports a fault of the rig's own, with a status that is not retried.
-func (r *request) broken(err error) reply {
-	return r.refuse(http.StatusBadRequest, "RigError", "%v", err)
 }
