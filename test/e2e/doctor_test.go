@@ -166,7 +166,6 @@ func (d *doctorSite) testFaults(t *testing.T) {
 		Name: "mixed", InstanceTypes: []string{"m5.large", "m5.2xlarge"}, Zones: []string{"us-east-1a", "us-east-1b"},
 	}))
 	require.NoError(t, d.aws.SetStatus("mixed", ekstypes.NodegroupStatusDegraded, ekstypes.Issue{Code: "Ec2SubnetNotFound", Message: new("The subnet is gone.")}))
-	require.NoError(t, d.aws.RecordLaunch("gpu", "You have requested more vCPU capacity than your limit of 0 allows."))
 	require.NoError(t, d.aws.PutTags(ctx, "gpu", map[string]string{autoscaler.TemplatePrefix + "labels/team": "ml"}))
 	require.NoError(t, d.aws.DeleteTags(ctx, "system", "k8s.io/cluster-autoscaler/enabled"))
 	d.release.upgrade(t, "autoscaler: {enabled: true, image: {tag: v1.33.0}}\nconfig:"+strings.ReplaceAll(pinningPools+`
@@ -179,6 +178,7 @@ func (d *doctorSite) testFaults(t *testing.T) {
 	stray := rig.Pod("default", "shell", nil)
 	stray.Spec.NodeName = d.join(t, "gpu", rig.Node{Capacity: rig.Resources{"nvidia.com/mig-1g.10gb": "7"}}).Name
 	d.create(t, stray)
+	require.NoError(t, d.aws.RecordLaunch("gpu", "You have requested more vCPU capacity than your limit of 0 allows."))
 	d.webhook.Kill()
 	d.create(t, rig.Pod("default", "train", rig.Resources{"nvidia.com/gpu": "1"}))
 
