@@ -1,7 +1,6 @@
 package suggest
 
 import (
-	"cmp"
 	"fmt"
 	"strings"
 
@@ -16,14 +15,14 @@ import (
 	"github.com/nodewake/nodewake/internal/text"
 )
 
-// Config returns a commented config for a cluster's groups. It refuses to guess at a group that could not be read.
+// Config returns a commented config for a cluster's groups. It fails if a group could not be read.
 func Config(cluster string, groups []*cloud.Group, selfManaged bool) (string, error) {
 	var usable []*group
 	for _, plan := range (tagplan.Planner{Config: config.Default()}).Plans(groups) {
-		if err := cmp.Or(plan.Group.Err, plan.Group.Partial); err != nil {
+		if err := plan.Group.Unread(); err != nil {
 			return "", fmt.Errorf("node group %q: %w", plan.Group.Name, err)
 		}
-		if plan.Group.Closed() == "" && catalog.Closing(plan.Group) == "" {
+		if plan.Group.IsOpen() && catalog.Closing(plan.Group) == "" {
 			usable = append(usable, newGroup(plan.Model))
 		}
 	}
@@ -46,7 +45,8 @@ func Config(cluster string, groups []*cloud.Group, selfManaged bool) (string, er
 		w.comment("", "No group has accelerators or taints, or is marked for system pods, so no pod needs routing.")
 		w.line("pools: []")
 	} else {
-		w.comment("", "A pod gets the first pool that matches, unless the label %s, on it or on its namespace, names another. It is pinned only if the pool could run it.", routing.PoolLabel)
+		w.comment("", "A pod gets the first pool that matches, unless the label %s, on it or on its namespace, names another. "+
+			"It is pinned only if the pool could run it.", routing.PoolLabel)
 		w.line("pools:")
 	}
 	for i := range pools {
@@ -84,7 +84,7 @@ func (w *writer) pool(p *pool) {
 		w.line("    match:\n      - namespaces: [%s]", p.match.Namespaces[0])
 	}
 	if p.selector == nil {
-		w.comment("    ", "No label marks these nodes and no others, so the pool pins nothing. To pin, give them one and name it here:")
+		w.comment("    ", "No lasting label marks only these nodes, so the pool pins nothing. To pin, give them one and name it here:")
 		w.line("    # nodeSelector: {usage: %s}", scalar(p.name))
 	} else {
 		w.line("    nodeSelector:")
@@ -105,10 +105,10 @@ func (w *writer) pool(p *pool) {
 	w.line("")
 }
 
-// scalar spells a name or a label's value so that YAML 1.1 and 1.2 both read it as text.
+// scalar writes a name or a label's value so that YAML 1.1 and 1.2 both read it as text.
 func scalar(value string) string {
-	spelt, _ := yaml.Marshal(value) // Text always encodes.
-	return strings.TrimSuffix(string(spelt), "\n")
+	encoded, _ := yaml.Marshal(value) // Text always encodes.
+	return strings.TrimSuffix(string(encoded), "\n")
 }
 
 func describe(groups []*group) string {

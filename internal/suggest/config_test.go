@@ -82,14 +82,16 @@ func TestPools(t *testing.T) {
 		{"no groups", nil, nil},
 		{"plain groups need no pool", []*cloud.Group{managed("web", "", "team=web")}, nil},
 		{"a pool for each vendor, before the system's", []*cloud.Group{
-			managed("core", "", "role=core", "!CriticalAddonsOnly=true"), managed("inf", accelerator.Neuron, "chip=inf2", "!aws.amazon.com/neuron=true"),
+			managed("core", "", "role=core", "!CriticalAddonsOnly=true"),
+			managed("inf", accelerator.Neuron, "chip=inf2", "!aws.amazon.com/neuron=true"),
 			managed("amd", accelerator.AMDGPU, "usage=gpu", "maker=amd"), managed("a10", gpu, "usage=gpu", "maker=nvidia", "!dedicated=gpu"),
 		}, []string{
 			"gpu [nvidia.com/*] {maker=nvidia} dedicated=gpu", "amd-gpu [amd.com/*] {maker=amd}",
 			"neuron [aws.amazon.com/neuron*] {chip=inf2} aws.amazon.com/neuron", "system [kube-system] {role=core} CriticalAddonsOnly",
 		}},
 		{"several groups share a pool", []*cloud.Group{
-			managed("a", gpu, "env=prod", "usage=gpu", "size=s", "!nvidia.com/gpu=true"), managed("b", gpu, "env=prod", "usage=gpu", "!nvidia.com/gpu=present"),
+			managed("a", gpu, "env=prod", "usage=gpu", "size=s", "!nvidia.com/gpu=true"),
+			managed("b", gpu, "env=prod", "usage=gpu", "!nvidia.com/gpu=present"),
 		}, []string{"gpu [nvidia.com/*] {usage=gpu} nvidia.com/gpu"}},
 		{"two labels where one is too wide", []*cloud.Group{
 			managed("g", gpu, "a=1", "b=1"), managed("x", "", "a=1"), managed("y", "", "b=1"),
@@ -100,17 +102,27 @@ func TestPools(t *testing.T) {
 		{"several of them, of which none may be shut out", []*cloud.Group{managed("a", gpu, "!x"), managed("b", gpu, "!x")}, []string{
 			"gpu [nvidia.com/*] {} x", "a {eks.amazonaws.com/nodegroup=a} x", "b {eks.amazonaws.com/nodegroup=b} x",
 		}},
-		{"a team's GPUs stay the team's", []*cloud.Group{managed("all", gpu, "usage=gpu"), managed("ml", gpu, "usage=gpu", "team=ml", "!team=ml")}, []string{
+		{"a team's GPUs stay the team's", []*cloud.Group{
+			managed("all", gpu, "usage=gpu"), managed("ml", gpu, "usage=gpu", "team=ml", "!team=ml"),
+		}, []string{
 			"gpu [nvidia.com/*] {usage=gpu}", "ml {team=ml} team=ml",
 		}},
 		{"tainted groups are chosen by label", []*cloud.Group{
 			managed("ci-a", "", "pool=ci", "!ci=yes"), managed("ci-b", "", "pool=ci", "!ci=yes"), managed("none", "", "!db"),
 		}, []string{"ci {pool=ci} ci=yes", "none-2 {eks.amazonaws.com/nodegroup=none} db"}},
-		{"so is Windows", []*cloud.Group{with(managed("win", ""), func(g *cloud.Group) { g.Nodegroup.AmiType = ekstypes.AMITypesWindowsCore2022X8664 })},
-			[]string{"win {kubernetes.io/os=windows}"}},
+		{"so is Windows", []*cloud.Group{
+			with(managed("win", ""), func(g *cloud.Group) { g.Nodegroup.AmiType = ekstypes.AMITypesWindowsCore2022X8664 }),
+		}, []string{"win {kubernetes.io/os=windows}"}},
 		{"start-up taints are not tolerated", []*cloud.Group{
 			managed("a", "", "!node.cilium.io/agent-not-ready=true", "!startup-taint.cluster-autoscaler.kubernetes.io/x"),
+			managed("b", "", "!cni.istio.io/not-ready"),
 		}, nil},
+		{"kube-system is not pinned to a group's name", []*cloud.Group{
+			managed("system-20260102", "", "!CriticalAddonsOnly"), managed("web", ""),
+		}, []string{"system [kube-system] {} CriticalAddonsOnly"}},
+		{"nor to a label that repeats it", []*cloud.Group{
+			managed("system-v2", "", "nodegroup=system-v2"), managed("web", ""),
+		}, []string{"system [kube-system] {}"}},
 		{"a stale tag is no label", []*cloud.Group{with(managed("g", gpu), func(g *cloud.Group) {
 			g.Tags = map[string]string{autoscaler.LabelKey("usage").Tag(): "gpu"}
 		})}, []string{"gpu [nvidia.com/*] {eks.amazonaws.com/nodegroup=g}"}},
@@ -118,7 +130,9 @@ func TestPools(t *testing.T) {
 			autoscaler.LabelKey("usage").Tag(): "db", autoscaler.TemplatePrefix + "taint/db": "x:NoSchedule",
 		}))}, []string{"my-asg-1 {usage=db} db=x"}},
 		{"a group that the provisioner has closed", []*cloud.Group{managed("g", gpu, "!"+config.ClosingTaint+"=idle")}, nil},
-		{"a group that is going", []*cloud.Group{with(managed("g", gpu), func(g *cloud.Group) { g.Nodegroup.Status = ekstypes.NodegroupStatusDeleting })}, nil},
+		{"a group that is being deleted", []*cloud.Group{
+			with(managed("g", gpu), func(g *cloud.Group) { g.Nodegroup.Status = ekstypes.NodegroupStatusDeleting }),
+		}, nil},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
 			cfg, written := suggested(t, tc.groups)
@@ -150,7 +164,10 @@ func TestAnUnreadGroupIsNotGuessedAt(t *testing.T) {
 }
 
 func TestTheDoctorAcceptsEverySuggestion(t *testing.T) {
-	traits := []string{"usage=gpu", "usage=system", "team=a", "team=007", "env=prod", "!team=a", "!spot", "!nvidia.com/gpu=true", "!CriticalAddonsOnly", "bad key=x"}
+	traits := []string{
+		"usage=gpu", "usage=system", "team=a", "team=007", "env=prod", "bad key=x",
+		"!team=a", "!spot", "!nvidia.com/gpu=true", "!CriticalAddonsOnly",
+	}
 	for seed := range uint64(300) {
 		s := sample.New(seed)
 		var groups []*cloud.Group
@@ -159,7 +176,8 @@ func TestTheDoctorAcceptsEverySuggestion(t *testing.T) {
 			for _, at := range s.Perm(len(traits))[:s.IntN(4)] {
 				own = append(own, traits[at])
 			}
-			groups = append(groups, managed(fmt.Sprint("g", i), sample.Pick(s, "", "", accelerator.NvidiaGPU, accelerator.NvidiaGPU, accelerator.Neuron), own...))
+			device := sample.Pick(s, "", "", accelerator.NvidiaGPU, accelerator.NvidiaGPU, accelerator.Neuron)
+			groups = append(groups, managed(fmt.Sprint("g", i), device, own...))
 		}
 		cfg, written := suggested(t, groups)
 		for _, finding := range doctor.Judge(&doctor.Snapshot{Config: cfg, Groups: doctor.Read[[]*cloud.Group]{Value: groups}}, time.Time{}) {

@@ -18,25 +18,29 @@ import (
 	"github.com/nodewake/nodewake/internal/routing"
 )
 
-// purposeKeys are the labels in which people say what a group is for, the most telling first.
+// purposeKeys are the labels in which people say what a group is for, in order of preference.
 var purposeKeys = []string{"usage", "pool", "role", "workload", "purpose", "dedicated", "node-role", "node-type", "team"}
 
-// builtInKeys are the labels that EKS sets and that can stand for a pool, from the widest.
+// builtInKeys are the labels that EKS sets and that can select a pool, in order of preference.
 var builtInKeys = []string{corev1.LabelOSStable, autoscaler.LabelNodegroup}
 
-// group is a node group, as far as pods can select it.
+// group is a node group with the labels and taints of its nodes.
 type group struct {
 	*cloud.Group
 
-	// labels holds every label that the nodes may have, and own those of its owner's that a pool can rely on.
-	labels, own map[string]string
-	taints      []corev1.Taint
+	// labels holds every label that the nodes may have.
+	labels map[string]string
+	// own holds the labels that the group's owner set, which a pool can rely on.
+	own    map[string]string
+	taints []corev1.Taint
 }
 
 func newGroup(model *nodemodel.Model) *group {
 	node := model.Node()
 	g := &group{Group: model.Group, labels: node.Labels, own: map[string]string{}}
-	g.taints = slices.DeleteFunc(node.Taints, func(t corev1.Taint) bool { return !spellable(t.Key, t.Value) || t.Effect == "" })
+	g.taints = slices.DeleteFunc(node.Taints, func(t corev1.Taint) bool {
+		return !isValidLabel(t.Key, t.Value) || t.Effect == "" || autoscaler.IsKnownStartupTaint(t.Key, nil)
+	})
 	sources := []nodemodel.Values{model.Declared}
 	// Where user data may set labels, tags are the only record of them. Elsewhere they may be stale.
 	if g.CustomKubelet() {
@@ -44,7 +48,8 @@ func newGroup(model *nodemodel.Model) *group {
 	}
 	for _, source := range sources {
 		for key := range source {
-			if value, has := node.Labels[key.Name]; key.Kind == autoscaler.Label && has && spellable(key.Name, value) && !isIncidental(key.Name) {
+			value, has := node.Labels[key.Name]
+			if key.Kind == autoscaler.Label && has && isValidLabel(key.Name, value) && !isIncidental(key.Name) {
 				g.own[key.Name] = value
 			}
 		}
@@ -52,7 +57,7 @@ func newGroup(model *nodemodel.Model) *group {
 	return g
 }
 
-func spellable(key, value string) bool {
+func isValidLabel(key, value string) bool {
 	return len(validation.IsQualifiedName(key))+len(validation.IsValidLabelValue(value)) == 0
 }
 
@@ -71,26 +76,42 @@ func (g *group) isSystem() bool {
 		slices.Contains(slices.Collect(maps.Values(g.own)), "system") || g.Name == "system" || strings.HasPrefix(g.Name, "system-")
 }
 
-// isRoleTaint reports whether a taint only says what its group's role says.
+// isRoleTaint reports whether a taint only marks a system or accelerator group as such.
 func isRoleTaint(taint corev1.Taint) bool {
 	return taint.Key == addonsTaint || accelerator.DeviceOf(corev1.ResourceName(taint.Key)) != ""
 }
 
-// reserved reports whether the group turns pods away with a taint that some of its fellows do not have.
-func (g *group) reserved(fellows []*group) bool {
+// reserved reports whether the group keeps pods off with a taint that some other group of its role does not have.
+func (g *group) reserved(peers []*group) bool {
 	return slices.ContainsFunc(g.taints, func(taint corev1.Taint) bool {
 		return fit.Repels(&taint, nil) && !isRoleTaint(taint) &&
-			slices.ContainsFunc(fellows, func(fellow *group) bool { return !slices.Contains(fellow.taints, taint) })
+			slices.ContainsFunc(peers, func(peer *group) bool { return !slices.Contains(peer.taints, taint) })
 	})
 }
 
-// selectorFor returns few labels that all of the set have and none of the others, or nil if there are none.
-func selectorFor(set, others []*group) map[string]string {
+// isNameLabel reports whether a label only repeats the group's name.
+func (g *group) isNameLabel(key, value string) bool {
+	return value == g.Name && !slices.Contains(purposeKeys, key)
+}
+
+// nameRule says whether a selector may depend on a group's name.
+type nameRule bool
+
+const (
+	allowGroupName nameRule = true
+	avoidGroupName nameRule = false
+)
+
+// selectorFor returns a few labels that all of the set have and none of the others, or nil if there are none.
+func selectorFor(set, others []*group, names nameRule) map[string]string {
 	shared := maps.Clone(set[0].own)
-	isShared := func(key, value string) bool {
+	isUsable := func(key, value string) bool {
+		if names == avoidGroupName && set[0].isNameLabel(key, value) {
+			return false
+		}
 		return !slices.ContainsFunc(set, func(g *group) bool { return !routing.Selects(map[string]string{key: value}, g.labels) })
 	}
-	maps.DeleteFunc(shared, func(key, value string) bool { return !isShared(key, value) })
+	maps.DeleteFunc(shared, func(key, value string) bool { return !isUsable(key, value) })
 
 	var candidates []map[string]string
 	for _, key := range byPreference(shared) {
@@ -100,8 +121,8 @@ func selectorFor(set, others []*group) map[string]string {
 		candidates = append(candidates, shared)
 	}
 	for _, key := range builtInKeys {
-		// Every node that is added later would be Linux too.
-		if value, has := set[0].labels[key]; has && value != string(corev1.Linux) && spellable(key, value) && isShared(key, value) {
+		// Linux would also select most groups that are added later.
+		if value, has := set[0].labels[key]; has && value != string(corev1.Linux) && isValidLabel(key, value) && isUsable(key, value) {
 			candidates = append(candidates, map[string]string{key: value})
 		}
 	}

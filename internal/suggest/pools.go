@@ -25,21 +25,26 @@ type pool struct {
 	groups      []*group
 }
 
-// role is a kind of group whose pods can be told by what they are.
+// role is a kind of group whose pods a match rule can recognise.
 type role struct {
 	name  string
 	match config.Match
 	has   func(*group) bool
+	names nameRule
 }
 
-// roles are in the order of their pools: a pod that asks for a device needs it wherever it lives.
-var roles = append(deviceRoles(), role{"system", config.Match{Namespaces: config.Globs{"kube-system"}}, (*group).isSystem})
+// roles are in the order of their pools. Devices come first, because a pod in kube-system may need one too.
+var roles = append(deviceRoles(), systemRole)
+
+// Tools such as Terraform replace a group under a new name. Pods pinned to the old name, DNS among them, would then never run.
+var systemRole = role{"system", config.Match{Namespaces: config.Globs{"kube-system"}}, (*group).isSystem, avoidGroupName}
 
 func deviceRoles() []role {
 	var all []role
 	for _, vendor := range accelerator.Vendors {
 		match := config.Match{Resources: config.Globs{config.Glob(vendor.Prefix + "*")}}
-		all = append(all, role{vendor.PoolName, match, func(g *group) bool { return g.Device() == vendor.Device && !g.isWindows() }})
+		has := func(g *group) bool { return g.Device() == vendor.Device && !g.isWindows() }
+		all = append(all, role{vendor.PoolName, match, has, allowGroupName})
 	}
 	return all
 }
@@ -52,15 +57,16 @@ func suggestPools(all []*group) (pools []pool, rest []*group) {
 		if len(members) == 0 {
 			continue
 		}
-		// A group with a taint that its fellows lack is set aside for someone, and stays so.
+		// A group with a taint that the others lack is reserved for someone, so it gets a pool of its own.
 		open := filter(members, func(g *group) bool { return !g.reserved(members) })
 		if len(open) == 0 {
 			open = members
 		}
 		p := pool{name: r.name, match: &r.match, groups: open, tolerations: tolerationsFor(open)}
-		p.selector = selectorFor(open, filter(all, func(g *group) bool { return !r.has(g) }))
+		p.selector = selectorFor(open, filter(all, func(g *group) bool { return !r.has(g) }), r.names)
 		pools = append(pools, p)
-		special = append(special, filter(members, func(g *group) bool { return !slices.Contains(open, g) || p.selector == nil && len(open) > 1 })...)
+		needsOwnPool := func(g *group) bool { return !slices.Contains(open, g) || p.selector == nil && len(open) > 1 }
+		special = append(special, filter(members, needsOwnPool)...)
 	}
 	for _, g := range all {
 		switch {
@@ -71,16 +77,16 @@ func suggestPools(all []*group) (pools []pool, rest []*group) {
 			rest = append(rest, g)
 		}
 	}
-	for _, set := range alike(special) {
+	for _, set := range similarSets(special) {
 		pools = append(pools, chosenByLabel(set, all)...)
 	}
 	nameUniquely(pools)
 	return pools, rest
 }
 
-// chosenByLabel makes one pool of a set of groups, or one of each group if no label tells the set from the others.
+// chosenByLabel makes one pool of a set of groups, or one of each group if no label selects only that set.
 func chosenByLabel(set, all []*group) []pool {
-	selector := selectorFor(set, filter(all, func(g *group) bool { return !slices.Contains(set, g) }))
+	selector := selectorFor(set, filter(all, func(g *group) bool { return !slices.Contains(set, g) }), allowGroupName)
 	if selector == nil && len(set) > 1 {
 		var pools []pool
 		for _, g := range set {
@@ -97,8 +103,8 @@ func chosenByLabel(set, all []*group) []pool {
 	return []pool{{name: name, selector: selector, tolerations: tolerationsFor(set), groups: set}}
 }
 
-// alike sorts groups into sets with the same taints, system and devices, and the same labels of purpose.
-func alike(groups []*group) [][]*group {
+// similarSets sorts groups into sets with the same taints, operating system, devices and purpose labels.
+func similarSets(groups []*group) [][]*group {
 	var sets [][]*group
 	at := map[string]int{}
 	for _, g := range groups {
@@ -132,7 +138,7 @@ func tolerationsFor(groups []*group) []corev1.Toleration {
 
 var notInName = regexp.MustCompile(`[^A-Za-z0-9._-]+`)
 
-// nameUniquely makes each name a label value of its own, since pods choose a pool by label.
+// nameUniquely makes each name a unique, valid label value, since pods choose a pool by label.
 func nameUniquely(pools []pool) {
 	const roomForNumber = 58
 	taken := map[string]bool{config.NoPool: true}
