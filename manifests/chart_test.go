@@ -130,7 +130,8 @@ func TestOnlyANewRoleRestartsPods(t *testing.T) {
 	assert.Equal(t, pod(plain, "nodewake-webhook"), pod(reconfigured, "nodewake-webhook"))
 	assert.Equal(t, pod(plain, "nodewake-sync"), pod(reconfigured, "nodewake-sync"))
 	assert.NotEqual(t, pod(plain, "nodewake-sync"), pod(withRole, "nodewake-sync"))
-	assert.Equal(t, role, find[corev1.ServiceAccount](t, withRole, "ServiceAccount", "nodewake-sync").Annotations["eks.amazonaws.com/role-arn"])
+	account := find[corev1.ServiceAccount](t, withRole, "ServiceAccount", "nodewake-sync")
+	assert.Equal(t, role, account.Annotations["eks.amazonaws.com/role-arn"])
 	assert.Empty(t, find[corev1.ServiceAccount](t, withRole, "ServiceAccount", "nodewake-webhook").Annotations)
 }
 

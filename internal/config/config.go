@@ -37,7 +37,7 @@ const (
 	Audit   Mode = "audit"
 )
 
-// Placement says how firmly a pool holds its pods.
+// Placement says whether a pool's pods must run on its nodes, or only prefer them.
 type Placement string
 
 // The placements: a nodeSelector, or preferred node affinity.
@@ -46,10 +46,10 @@ const (
 	Preferred Placement = "preferred"
 )
 
-// FailurePolicy says what becomes of a pool's pods while the webhook is away.
+// FailurePolicy says what happens to a pool's pods while the webhook is unavailable.
 type FailurePolicy string
 
-// The failure policies, spelt as in a MutatingWebhookConfiguration.
+// The failure policies, named as in a MutatingWebhookConfiguration.
 const (
 	Ignore FailurePolicy = "Ignore"
 	Fail   FailurePolicy = "Fail"
@@ -70,7 +70,7 @@ type Pool struct {
 // Verified reports whether a pin to the pool needs proof that the pod can run there.
 func (p *Pool) Verified() bool { return p.Verify == nil || *p.Verify }
 
-// Match holds for a pod when every field that is set holds. Any value of a field will do.
+// Match selects a pod if every field that is set matches. A field matches if any of its values does.
 type Match struct {
 	Resources         Globs     `json:"resources,omitempty"`
 	Namespaces        Globs     `json:"namespaces,omitempty"`
@@ -84,18 +84,18 @@ type Match struct {
 // Fields names the fields that are set.
 func (m *Match) Fields() []string {
 	var names []string
-	note := func(name string, set bool) {
+	add := func(name string, set bool) {
 		if set {
 			names = append(names, name)
 		}
 	}
-	note("resources", m.Resources != nil)
-	note("namespaces", m.Namespaces != nil)
-	note("namespaceSelector", m.NamespaceSelector != nil)
-	note("podSelector", m.PodSelector != nil)
-	note("priorityClasses", m.PriorityClasses != nil)
-	note("runtimeClasses", m.RuntimeClasses != nil)
-	note("deviceClasses", m.DeviceClasses != nil)
+	add("resources", m.Resources != nil)
+	add("namespaces", m.Namespaces != nil)
+	add("namespaceSelector", m.NamespaceSelector != nil)
+	add("podSelector", m.PodSelector != nil)
+	add("priorityClasses", m.PriorityClasses != nil)
+	add("runtimeClasses", m.RuntimeClasses != nil)
+	add("deviceClasses", m.DeviceClasses != nil)
 	return names
 }
 
@@ -127,7 +127,7 @@ func (c *Config) Pool(name string) *Pool {
 	return nil
 }
 
-// UsesNamespaceSelector reports whether routing cannot do without namespace labels.
+// UsesNamespaceSelector reports whether routing needs namespace labels.
 func (c *Config) UsesNamespaceSelector() bool {
 	return c.anyMatch(func(m Match) bool { return m.NamespaceSelector != nil })
 }

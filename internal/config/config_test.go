@@ -184,7 +184,8 @@ func TestReloadKeepsTheLastGoodConfig(t *testing.T) {
 
 func FuzzParse(f *testing.F) {
 	f.Add([]byte(clean))
-	f.Add([]byte(`{"pools":[{"name":"a","nodeSelector":{"a":"b"},"provision":{"from":"b","maxNodesPerGroup":1,"resources":{"limits":{"cpu":2}}}}]}`))
+	f.Add([]byte(`{"pools":[{"name":"a","nodeSelector":{"a":"b"},` +
+		`"provision":{"from":"b","maxNodesPerGroup":1,"resources":{"limits":{"cpu":2}}}}]}`))
 	f.Add([]byte("sync: &a {exclude: [*a]}"))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		parsed, err := Parse(data)

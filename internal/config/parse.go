@@ -73,7 +73,7 @@ func Parse(data []byte) (*Config, error) {
 	return c, nil
 }
 
-// hasPoolsKey tells a file whose pools are all commented out from one that leaves them to the defaults.
+// hasPoolsKey reports whether the file has the key "pools". With the key and no pools under it, the default pools do not apply.
 func hasPoolsKey(document []byte) bool {
 	var top struct {
 		Pools json.RawMessage `json:"pools"`
@@ -84,7 +84,7 @@ func hasPoolsKey(document []byte) bool {
 // toJSON converts the one document that a file must hold.
 func toJSON(data []byte) ([]byte, error) {
 	if json.Valid(bytes.TrimPrefix(data, []byte("\ufeff"))) {
-		// YAML's reader takes all of JSON but its escaped slash.
+		// The YAML parser accepts all JSON except an escaped slash.
 		data = []byte(strings.NewReplacer(`\\`, `\\`, `\/`, `/`).Replace(string(data)))
 	}
 	var document []byte
@@ -131,8 +131,8 @@ func keepText(node *yaml.Node) {
 	}
 }
 
-// refuseBlanks refuses a value left out within a match entry or a set of labels,
-// where reading it as unset or empty would match other pods or nodes than were meant.
+// refuseBlanks refuses a key with no value in a match entry or a nodeSelector.
+// Reading it as unset or empty would select other pods or nodes than the user meant.
 func refuseBlanks(node *yaml.Node, within string) error {
 	for i, child := range node.Content {
 		inside := within

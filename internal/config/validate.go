@@ -117,7 +117,7 @@ func (s *Selector) compile(at *field.Path) field.ErrorList {
 	return nil
 }
 
-// validateToleration applies the API server's rules, since a pod patched into breaking them is rejected.
+// validateToleration applies the API server's rules, because it would reject a pod that got an invalid toleration.
 func validateToleration(t corev1.Toleration, at *field.Path) field.ErrorList {
 	var errs field.ErrorList
 	refuse := func(name, value, why string) { errs = append(errs, field.Invalid(at.Child(name), value, why)) }

@@ -21,7 +21,7 @@ const (
 	maxGroupTaints    = 50
 )
 
-// sizeResources are those that EC2 describes an instance type by.
+// sizeResources are the resources in EC2's description of an instance type.
 var sizeResources = append([]corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemory}, accelerator.CountedByEC2()...)
 
 var familySyntax = regexp.MustCompile(`^[a-z][a-z0-9]*(-[a-z0-9]+)?$`)
@@ -40,7 +40,8 @@ func (p *Provision) validate(at *field.Path) field.ErrorList {
 		errs = append(errs, field.Invalid(at.Child("from"), p.From, "name the node group to copy, or give a glob"))
 	}
 	if p.InstanceFamily != "" && !familySyntax.MatchString(p.InstanceFamily) {
-		errs = append(errs, field.Invalid(at.Child("instanceFamily"), p.InstanceFamily, "give a family with no size, such as m5, g4dn or m7i-flex"))
+		errs = append(errs, field.Invalid(at.Child("instanceFamily"), p.InstanceFamily,
+			"give a family with no size, such as m5, g4dn or m7i-flex"))
 	}
 	switch {
 	case p.MaxNodesPerGroup < 1:
@@ -52,7 +53,8 @@ func (p *Provision) validate(at *field.Path) field.ErrorList {
 		errs = append(errs, field.Invalid(at.Child("minNodes"), p.MinNodes, "must not be negative"))
 	}
 	if b := p.Behavior; b != nil {
-		errs = slices.Concat(errs, validateRules(b.ScaleUp, at.Child("behavior", "scaleUp")), validateRules(b.ScaleDown, at.Child("behavior", "scaleDown")))
+		errs = append(errs, validateRules(b.ScaleUp, at.Child("behavior", "scaleUp"))...)
+		errs = append(errs, validateRules(b.ScaleDown, at.Child("behavior", "scaleDown"))...)
 	}
 	return errs
 }
@@ -62,7 +64,8 @@ func (r SizeRange) validate(at *field.Path) field.ErrorList {
 	for _, name := range slices.Sorted(maps.Keys(r.Requests)) {
 		if limit, ok := r.Limits[name]; ok && limit.Cmp(r.Requests[name]) < 0 {
 			request := r.Requests[name]
-			errs = append(errs, field.Invalid(at.Child("requests").Key(string(name)), request.String(), "must not exceed the limit of "+limit.String()))
+			errs = append(errs, field.Invalid(at.Child("requests").Key(string(name)), request.String(),
+				"must not exceed the limit of "+limit.String()))
 		}
 	}
 	return errs
@@ -84,13 +87,13 @@ func validateRules(rules *autoscalingv2.HPAScalingRules, at *field.Path) field.E
 		return nil
 	}
 	var errs field.ErrorList
-	span := func(at *field.Path, seconds, least int32) {
+	checkSeconds := func(at *field.Path, seconds, least int32) {
 		if most := int32(MaxBehaviorSpan.Seconds()); seconds < least || seconds > most {
 			errs = append(errs, field.Invalid(at, seconds, fmt.Sprintf("must be from %d to %d", least, most)))
 		}
 	}
 	if window := rules.StabilizationWindowSeconds; window != nil {
-		span(at.Child("stabilizationWindowSeconds"), *window, 0)
+		checkSeconds(at.Child("stabilizationWindowSeconds"), *window, 0)
 	}
 	if rules.SelectPolicy != nil {
 		errs = append(errs, oneOf(at.Child("selectPolicy"), *rules.SelectPolicy,
@@ -102,7 +105,7 @@ func validateRules(rules *autoscalingv2.HPAScalingRules, at *field.Path) field.E
 	for i, policy := range rules.Policies {
 		at := at.Child("policies").Index(i)
 		errs = append(errs, oneOf(at.Child("type"), policy.Type, autoscalingv2.PercentScalingPolicy, autoscalingv2.PodsScalingPolicy)...)
-		span(at.Child("periodSeconds"), policy.PeriodSeconds, 1)
+		checkSeconds(at.Child("periodSeconds"), policy.PeriodSeconds, 1)
 		if policy.Value < 1 {
 			errs = append(errs, field.Invalid(at.Child("value"), policy.Value, "must be 1 or more"))
 		}
@@ -117,17 +120,18 @@ func (p *Pool) validateGroupLabels(at *field.Path) field.ErrorList {
 	}
 	var errs field.ErrorList
 	for _, key := range slices.Sorted(maps.Keys(labels)) {
-		if why := groupLabelFault(key, labels[key]); why != "" {
+		if why := groupLabelProblem(key, labels[key]); why != "" {
 			errs = append(errs, field.Invalid(at.Key(key), labels[key], why))
 		}
 	}
 	return errs
 }
 
-func groupLabelFault(key, value string) string {
+func groupLabelProblem(key, value string) string {
 	domain, _, prefixed := strings.Cut(key, "/")
 	under := func(parent string) bool { return prefixed && strings.HasSuffix("."+domain, "."+parent) }
-	openToKubelets := key != corev1.LabelInstanceTypeStable && (under(corev1.LabelNamespaceSuffixNode) || under(corev1.LabelNamespaceSuffixKubelet))
+	kubeletMaySet := key != corev1.LabelInstanceTypeStable &&
+		(under(corev1.LabelNamespaceSuffixNode) || under(corev1.LabelNamespaceSuffixKubelet))
 	switch {
 	case len(key) > maxGroupKeyLength:
 		return fmt.Sprintf("EKS takes a key of at most %d characters, its prefix included", maxGroupKeyLength)
@@ -135,7 +139,7 @@ func groupLabelFault(key, value string) string {
 		return "EKS takes no empty label value"
 	case key == BalanceLabel:
 		return "the provisioner sets this label itself"
-	case (under("kubernetes.io") || under("k8s.io")) && !openToKubelets, under("eks.amazonaws.com"):
+	case (under("kubernetes.io") || under("k8s.io")) && !kubeletMaySet, under("eks.amazonaws.com"):
 		return "a node group cannot set a label with this prefix"
 	}
 	if err := autoscaler.Check(autoscaler.LabelKey(key), value); err != nil {
@@ -149,12 +153,13 @@ func (p *Pool) validateGroupTaints(at *field.Path) field.ErrorList {
 	for i, t := range p.Tolerations {
 		switch key := at.Index(i).Child("key"); {
 		case len(t.Key) > maxGroupKeyLength:
-			errs = append(errs, field.Invalid(key, t.Key, fmt.Sprintf("EKS takes a taint key of at most %d characters, its prefix included", maxGroupKeyLength)))
+			errs = append(errs, field.Invalid(key, t.Key,
+				fmt.Sprintf("EKS takes a taint key of at most %d characters, its prefix included", maxGroupKeyLength)))
 		case t.Key == ClosingTaint:
 			errs = append(errs, field.Invalid(key, t.Key, "this taint keeps pods off a group that is being deleted"))
 		}
 	}
-	// One is kept for the closing taint.
+	// Leave room for the closing taint within EKS's limit.
 	if count := len(p.GroupTaints()); count >= maxGroupTaints {
 		errs = append(errs, field.TooMany(at, count, maxGroupTaints-1))
 	}

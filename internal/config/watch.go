@@ -28,10 +28,10 @@ func NewLive(path string, initial *Config) *Live {
 	return l
 }
 
-// Current returns the config in force. The pointer changes when, and only when, the file is reloaded.
+// Current returns the active config. The pointer changes when, and only when, the file is reloaded.
 func (l *Live) Current() *Config { return l.current.Load() }
 
-// Watch reloads the file until ctx ends. A new config takes effect only if accept, when given, agrees.
+// Watch reloads the file until ctx ends. A new config takes effect only if accept is nil or returns nil.
 func (l *Live) Watch(ctx context.Context, log *slog.Logger, metrics prometheus.Registerer, accept func(*Config) error) {
 	valid := promauto.With(metrics).NewGauge(prometheus.GaugeOpts{
 		Name: "nodewake_config_valid", Help: "Whether the config file is the config in force.",
@@ -40,17 +40,17 @@ func (l *Live) Watch(ctx context.Context, log *slog.Logger, metrics prometheus.R
 	if l.path == "" {
 		return
 	}
-	var seen, judged []byte
+	var previous, handled []byte
 	first := true
 	wait.UntilWithContext(ctx, func(context.Context) {
 		data, err := readFile(l.path)
 		// Half of a file can be valid YAML, so wait until it has stopped changing.
-		settled := bytes.Equal(data, seen)
-		seen = data
-		if !settled || !first && bytes.Equal(data, judged) {
+		settled := bytes.Equal(data, previous)
+		previous = data
+		if !settled || !first && bytes.Equal(data, handled) {
 			return
 		}
-		judged, first = data, false
+		handled, first = data, false
 		if err == nil {
 			err = l.reload(data, log, accept)
 		}

@@ -12,7 +12,7 @@ import (
 // jitter spreads the passes of clusters that share an account's rate limits.
 const jitter = 0.1
 
-// Passes repeats a job, and counts how it goes.
+// Passes repeats a job, and counts its successes and failures.
 type Passes struct {
 	results     *prometheus.CounterVec
 	lastSuccess prometheus.Gauge
@@ -20,10 +20,12 @@ type Passes struct {
 
 // NewPasses registers the metrics of a job such as sync.
 func NewPasses(job string, registry prometheus.Registerer) *Passes {
-	with := promauto.With(registry)
+	factory := promauto.With(registry)
 	p := &Passes{
-		results: with.NewCounterVec(prometheus.CounterOpts{Name: "nodewake_" + job + "_passes_total", Help: "Passes, by result."}, []string{"result"}),
-		lastSuccess: with.NewGauge(prometheus.GaugeOpts{
+		results: factory.NewCounterVec(prometheus.CounterOpts{
+			Name: "nodewake_" + job + "_passes_total", Help: "Passes, by result.",
+		}, []string{"result"}),
+		lastSuccess: factory.NewGauge(prometheus.GaugeOpts{
 			Name: "nodewake_" + job + "_last_success_timestamp_seconds", Help: "When a pass last succeeded.",
 		}),
 	}
@@ -32,7 +34,7 @@ func NewPasses(job string, registry prometheus.Registerer) *Passes {
 	return p
 }
 
-// Run makes passes until ctx ends, and asks after each for the interval to the next. A pass that ctx cuts short does not count.
+// Run repeats pass until ctx ends. It calls interval after each pass. A pass that ctx interrupts is not counted.
 func (p *Passes) Run(ctx context.Context, pass func(context.Context) (succeeded bool), interval func() time.Duration) {
 	for ctx.Err() == nil {
 		switch succeeded := pass(ctx); {

@@ -17,7 +17,7 @@ func quote(word string) string {
 	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 }
 
-// String spells the command on one line.
+// String writes the command on one line.
 func (c Command) String() string {
 	words := make([]string, len(c))
 	for i, word := range c {
@@ -26,7 +26,7 @@ func (c Command) String() string {
 	return strings.Join(words, " ")
 }
 
-// Wrap spells the command within Width, on continued lines that a shell reads as it would read String.
+// Wrap writes the command on lines of at most Width. A shell reads them as the same command.
 func (c Command) Wrap(indent string) string {
 	const room = Width - len(` \`)
 	var lines []string
@@ -42,7 +42,7 @@ func (c Command) Wrap(indent string) string {
 			continue
 		}
 		lines, line = append(lines, line+` \`), indent+"  "
-		// The rest of a word that is too long must start at the margin.
+		// The rest of a word that is too long is not indented, because a space would split the word.
 		for len(line)+len(quote(word)) > room {
 			cut := cutPoint(word, room-len(line))
 			lines, line, word = append(lines, line+quote(word[:cut])+`\`), "", word[cut:]
@@ -52,7 +52,7 @@ func (c Command) Wrap(indent string) string {
 	return strings.Join(append(lines, line), "\n") + "\n"
 }
 
-// cutPoint returns how much of a word fits the room when quoted, up to a comma if there is one.
+// cutPoint returns how much of a word fits in room columns when quoted. It prefers to cut after a comma.
 func cutPoint(word string, room int) int {
 	cut := 1
 	for i := range word {

@@ -11,10 +11,10 @@ import (
 // Width is the width of a report.
 const Width = 80
 
-// Hang writes a paragraph after a lead such as "  fix: ", and indents its further lines to match.
-func Hang(b *strings.Builder, lead, paragraph string) {
-	wrapped := wordwrap.WrapString(paragraph, uint(max(Width-len(lead), Width/4)))
-	b.WriteString(lead + strings.ReplaceAll(wrapped, "\n", "\n"+strings.Repeat(" ", len(lead))) + "\n")
+// Hang writes a paragraph after a prefix such as "  fix: ", and indents its further lines to match.
+func Hang(b *strings.Builder, prefix, paragraph string) {
+	wrapped := wordwrap.WrapString(paragraph, uint(max(Width-len(prefix), Width/4)))
+	b.WriteString(prefix + strings.ReplaceAll(wrapped, "\n", "\n"+strings.Repeat(" ", len(prefix))) + "\n")
 }
 
 // Count writes a number with its noun, whose plural must end in s.
@@ -33,7 +33,7 @@ func Some(names []string, most int) string {
 	return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
 }
 
-// Clause makes someone else's message fit within a sentence.
+// Clause puts a message on one line and removes its full stop, so that it can be part of a sentence.
 func Clause(message string) string {
 	return strings.TrimSuffix(strings.Join(strings.Fields(message), " "), ".")
 }

@@ -30,7 +30,7 @@ func provisionStatements(s Scope) []Statement {
 	}, checkedByEKS(s))
 }
 
-// checkedByEKS is what EKS requires of whoever creates a node group. The provisioner makes none of these calls.
+// checkedByEKS lists the rights that EKS checks when a caller creates a node group. The provisioner makes none of these calls.
 func checkedByEKS(s Scope) []Statement {
 	role := func(name string) string {
 		return "arn:" + s.partition() + ":iam::" + cmp.Or(s.Account, "*") + ":role/" + name
@@ -40,7 +40,8 @@ func checkedByEKS(s Scope) []Statement {
 		allow("EKSPassNodeRole", nodeRole, Condition{"StringEquals": {"iam:PassedToService": {"eks.amazonaws.com"}}}, "iam:PassRole"),
 		allow("EKSCheckNodeRole", nodeRole, nil, "iam:GetRole", "iam:ListAttachedRolePolicies"),
 		allow("EKSCheckServiceRole", role("*AWSServiceRoleForAmazonEKSNodegroup"), nil, "iam:GetRole"),
-		allow("EKSCheckLaunchTemplate", "*", Condition{"ArnLike": {"ec2:LaunchTemplate": {s.arn("ec2", "launch-template/*")}}}, "ec2:RunInstances"),
+		allow("EKSCheckLaunchTemplate", "*",
+			Condition{"ArnLike": {"ec2:LaunchTemplate": {s.arn("ec2", "launch-template/*")}}}, "ec2:RunInstances"),
 		allow("EKSCheckLaunchTemplateTags", "*", Condition{"StringEquals": {"ec2:CreateAction": {"RunInstances"}}}, "ec2:CreateTags"),
 	}
 }

@@ -89,7 +89,8 @@ func (f Failure) message(r *request) string {
 	if f == DeniedPassRole {
 		action, resource = "iam:PassRole", "arn:aws:iam::123456789012:role/node"
 	}
-	refused := "User: arn:aws:sts::123456789012:assumed-role/nodewake/test is not authorized to perform: " + action + " on resource: " + resource
+	refused := "User: arn:aws:sts::123456789012:assumed-role/nodewake/test is not authorized to perform: " +
+		action + " on resource: " + resource
 	if r.service == "ec2" {
 		refused = "You are not authorized to perform this operation. " + refused
 	}
