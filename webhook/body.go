@@ -2,21 +2,31 @@ package webhook
 
 import (
 	"bytes"
+	"context"
 	"errors"
-	"io"
+	"net/http"
 	"sync"
 	"time"
 
-	"github.com/valyala/fasthttp"
+	"golang.org/x/sync/semaphore"
 )
 
 const (
 	// MaxBody leaves room around the largest pod, 3 MiB, for the review and for what defaulting adds.
 	MaxBody = 6 << 20
-	// smallBody is the most that a request may hold without asking the budget.
+	// A body of up to smallBody costs about as much memory as its connection, and is read at once.
 	smallBody = 32 << 10
-	// hugeBody is more than nearly any real pod takes.
+	// A body over hugeBody is larger than nearly any real pod.
 	hugeBody = 512 << 10
+
+	// The memory for all large bodies together, and for all huge ones. The budgets are
+	// separate so that huge bodies, which may be junk, never delay the review of a real pod.
+	largeBudget = 32 << 20
+	hugeBudget  = MaxBody
+	// budgetWait is how long a request waits for its part of a budget.
+	budgetWait = 3 * time.Second
+	// budgetedReadTimeout is shorter than budgetWait, so that a request outlasts the stalled ones ahead of it.
+	budgetedReadTimeout = 2 * time.Second
 )
 
 var (
@@ -24,69 +34,55 @@ var (
 	errBusy     = errors.New("too many large bodies at once")
 )
 
-// bodyReader reads request bodies into reused buffers, within a bound on memory.
+// bodyReader reads request bodies within a bound on memory.
 type bodyReader struct {
-	budget  budget
-	buffers sync.Pool
+	large, huge *semaphore.Weighted
+	buffers     sync.Pool
 }
 
 func newBodyReader() *bodyReader {
-	reader := &bodyReader{}
-	reader.buffers.New = func() any { return &body{reader: reader} }
-	return reader
-}
-
-type body struct {
-	bytes.Buffer
-
-	reader *bodyReader
-	share  *share
-}
-
-func (br *bodyReader) read(exchange *fasthttp.RequestCtx) (*body, error) {
-	b := br.buffers.Get().(*body)
-	if err := b.fill(exchange); err != nil {
-		b.release()
-		return nil, err
+	return &bodyReader{
+		large: semaphore.NewWeighted(largeBudget), huge: semaphore.NewWeighted(hugeBudget),
+		buffers: sync.Pool{New: func() any { return new(bytes.Buffer) }},
 	}
-	return b, nil
 }
 
-// fill takes from the budget only once a body has proved large, so that announcing one holds nothing.
-func (b *body) fill(exchange *fasthttp.RequestCtx) error {
-	source, size := exchange.RequestBodyStream(), int64(exchange.Request.Header.ContentLength())
-	switch {
-	case source == nil:
-		return nil
-	case size > MaxBody:
+// read calls use with the request's body, which is valid only during that call.
+func (b *bodyReader) read(w http.ResponseWriter, r *http.Request, use func(body []byte) error) error {
+	size := r.ContentLength
+	if size > MaxBody {
 		return errTooLarge
-	case size < 0:
-		size = MaxBody
 	}
-	read, err := b.ReadFrom(io.LimitReader(source, smallBody))
-	if err != nil || read < smallBody {
+	if size < 0 {
+		size = MaxBody // The API server always states the length.
+	}
+	if size > smallBody {
+		budget := b.large
+		if size > hugeBody {
+			budget = b.huge
+		}
+		wait, cancel := context.WithTimeout(r.Context(), budgetWait)
+		defer cancel()
+		if budget.Acquire(wait, size) != nil {
+			return errBusy
+		}
+		defer budget.Release(size)
+		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(budgetedReadTimeout)) // The read reports a closed connection.
+	}
+
+	buffer := new(bytes.Buffer)
+	if size <= smallBody {
+		buffer = b.buffers.Get().(*bytes.Buffer)
+		defer b.buffers.Put(buffer)
+	}
+	buffer.Reset()
+	buffer.Grow(int(r.ContentLength) + bytes.MinRead)
+	_, err := buffer.ReadFrom(http.MaxBytesReader(w, r.Body, MaxBody))
+	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
+		return errTooLarge
+	}
+	if err != nil {
 		return err
 	}
-	conn := exchange.Conn()
-	if b.share = b.reader.budget.take(size, func() { _ = conn.SetReadDeadline(time.Now()) }); b.share == nil {
-		return errBusy
-	}
-	defer b.reader.budget.arrived(b.share)
-	b.Grow(int(size-read) + 1 + bytes.MinRead)
-	if _, err = b.ReadFrom(io.LimitReader(source, size-read+1)); b.Len() > MaxBody {
-		return errTooLarge
-	}
-	return err
-}
-
-func (b *body) release() {
-	if b.share != nil {
-		b.reader.budget.release(b.share)
-		b.share = nil
-	}
-	// A rare huge buffer is not worth keeping.
-	if b.Cap() <= hugeBody {
-		b.Reset()
-		b.reader.buffers.Put(b)
-	}
+	return use(buffer.Bytes())
 }

@@ -5,24 +5,22 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net/http"
 	"runtime/debug"
-	"sync"
 	"time"
-	"unicode/utf8"
 
 	json "github.com/goccy/go-json"
 	"github.com/prometheus/client_golang/prometheus"
-	"github.com/valyala/fasthttp"
 	admissionv1 "k8s.io/api/admission/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/nodewake/nodewake/internal/config"
+	"github.com/nodewake/nodewake/internal/registration"
 	"github.com/nodewake/nodewake/internal/routing"
 )
 
-// concurrentReviews is ample, since a review waits for nothing and takes microseconds.
+// concurrentReviews bounds the memory of decoded pods. It is enough, because a review only computes, and takes microseconds.
 const concurrentReviews = 4
-
-var errInternal = errors.New("internal error")
 
 // Handler answers AdmissionReviews. It never denies a pod.
 type Handler struct {
@@ -31,101 +29,73 @@ type Handler struct {
 	log     *slog.Logger
 	metrics *metrics
 	bodies  *bodyReader
-	desks   chan *desk
-	// huge has the huge bodies take turns, since decoding one can take several times its size.
-	huge sync.Mutex
-}
-
-// desk is the memory that a review works in. Each review waits for a free one, which bounds the total.
-type desk struct {
-	reviews reviewReader
-	patches patchWriter
+	running chan struct{}
 }
 
 // NewHandler routes by the config that is current at each review, and by what cluster has cached.
 func NewHandler(current func() *config.Config, cluster *routing.Cluster, log *slog.Logger, registry prometheus.Registerer) *Handler {
-	desks := make(chan *desk, concurrentReviews)
-	for range concurrentReviews {
-		desks <- new(desk)
+	return &Handler{
+		config: current, cluster: cluster, log: log, metrics: newMetrics(registry),
+		bodies: newBodyReader(), running: make(chan struct{}, concurrentReviews),
 	}
-	return &Handler{config: current, cluster: cluster, log: log, metrics: newMetrics(registry), bodies: newBodyReader(), desks: desks}
 }
 
-type answer struct {
-	APIVersion string   `json:"apiVersion"`
-	Kind       string   `json:"kind"`
-	Response   response `json:"response"`
-}
-
-type response struct {
-	UID       string                `json:"uid"`
-	Allowed   bool                  `json:"allowed"`
-	PatchType admissionv1.PatchType `json:"patchType,omitempty"`
-	Patch     []byte                `json:"patch,omitempty"`
-	Warnings  []string              `json:"warnings,omitempty"`
-}
-
-// Review answers one request.
-func (h *Handler) Review(exchange *fasthttp.RequestCtx) {
+// ServeHTTP answers one review.
+func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	start := time.Now()
-	if err := h.answer(exchange, start); err != nil {
-		h.refuse(exchange, err)
+	answer := admissionv1.AdmissionReview{TypeMeta: metav1.TypeMeta{APIVersion: reviewAPIVersion, Kind: reviewKind}}
+	err := h.bodies.read(w, r, func(body []byte) (err error) {
+		answer.Response, err = h.review(body, start)
+		return err
+	})
+	if err != nil {
+		h.refuse(w, err)
 		return
 	}
+	w.Header().Set("Content-Type", "application/json")
+	_ = json.NewEncoder(w).Encode(&answer) // It fails only if the client has gone.
 	h.metrics.duration.Observe(time.Since(start).Seconds())
 }
 
-func (h *Handler) answer(exchange *fasthttp.RequestCtx, now time.Time) (err error) {
-	defer h.catchPanic(&err)
-	body, err := h.bodies.read(exchange)
+func (h *Handler) review(body []byte, now time.Time) (*admissionv1.AdmissionResponse, error) {
+	h.running <- struct{}{}
+	defer func() { <-h.running }()
+	request, err := readRequest(body)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	defer body.release()
-	if body.Len() > hugeBody {
-		// JSON is UTF-8, and each stray byte would grow to three.
-		if !utf8.Valid(body.Bytes()) {
-			return errNotAReview
-		}
-		h.huge.Lock()
-		defer h.huge.Unlock()
-	}
-	desk := <-h.desks
-	defer func() { h.desks <- desk }()
-	request, err := desk.reviews.read(body.Bytes())
-	if err != nil {
-		return err
-	}
-
-	reply := answer{APIVersion: reviewAPIVersion, Kind: reviewKind, Response: response{UID: request.uid, Allowed: true}}
-	if err := h.route(request, now, &desk.patches, &reply.Response); err != nil {
+	response := &admissionv1.AdmissionResponse{UID: request.uid, Allowed: true}
+	if err := h.route(request, now, response); err != nil {
 		h.metrics.reviews.WithLabelValues("", outcomeError).Inc()
 		h.log.Error("admitted a pod unchanged", "uid", request.uid, "error", err)
-		reply.Response.Warnings = []string{fmt.Sprintf("nodewake: not routed: %.96s", err)}
+		response.Warnings = []string{fmt.Sprintf("nodewake: not routed: %.96s", err)}
 	}
-	exchange.SetContentType("application/json")
-	return json.NewEncoder(exchange).Encode(&reply)
+	return response, nil
 }
 
-// route fills in the response's patch and warnings, or leaves it as it is and fails.
-func (h *Handler) route(request request, now time.Time, patches *patchWriter, response *response) (err error) {
-	defer h.catchPanic(&err)
+// route fills in the response's patch and warnings. If it fails, the response is unchanged.
+func (h *Handler) route(request request, now time.Time, response *admissionv1.AdmissionResponse) (err error) {
+	// net/http would close the connection, and a pool that fails closed would then refuse the pod.
+	defer func() {
+		if cause := recover(); cause != nil {
+			h.log.Error("a review panicked", "panic", cause, "stack", string(debug.Stack()))
+			err = fmt.Errorf("internal error: %v", cause)
+		}
+	}()
 	if request.unreadable != nil {
 		return fmt.Errorf("cannot read the pod: %w", request.unreadable)
 	}
-	decision := routing.Decision{Outcome: routing.Untouched}
-	if request.pod != nil {
-		decision = routing.Route(h.config(), request.pod, h.cluster, now)
-		if decision.Outcome == routing.Untouched && request.pod.Labels[ProbeLabel] != "" {
-			decision.Annotations = map[string]string{ProbeLabel: "reviewed"}
+	if request.pod == nil {
+		h.metrics.count(&routing.Decision{Outcome: routing.Untouched})
+		return nil
+	}
+
+	changes, decision := h.admit(request, now)
+	if len(changes) > 0 {
+		if response.Patch, err = json.Marshal(changes); err != nil {
+			return err
 		}
-		// Routing the pod matters more than saying so.
-		if !hasRoom(request.body, decision.Annotations) {
-			decision.Annotations = nil
-		}
-		if response.Patch = patches.write(request.pod, &decision.Additions); response.Patch != nil {
-			response.PatchType = admissionv1.PatchTypeJSONPatch
-		}
+		response.PatchType = new(admissionv1.PatchTypeJSONPatch)
 	}
 	if decision.Warning != "" {
 		response.Warnings = []string{decision.Warning}
@@ -134,28 +104,36 @@ func (h *Handler) route(request request, now time.Time, patches *patchWriter, re
 	return nil
 }
 
-// catchPanic turns a panic into an error. The server would not, and would lose every review under way.
-func (h *Handler) catchPanic(err *error) {
-	if cause := recover(); cause != nil {
-		h.log.Error("a review panicked", "panic", cause, "stack", string(debug.Stack()))
-		*err = fmt.Errorf("%w: %v", errInternal, cause)
+func (h *Handler) admit(request request, now time.Time) (patch, routing.Decision) {
+	pod := request.pod
+	if len(request.suppliedRecords) > 0 {
+		pod = routing.WithoutRecord(pod)
 	}
+	admitted, decision := routing.Admit(h.config(), pod, h.cluster, now)
+	if decision.Outcome == routing.Untouched && pod.Labels[registration.ProbeLabel] != "" {
+		reached := routing.Additions{Annotations: map[string]string{registration.ProbeLabel: "reviewed"}}
+		admitted = reached.Applied(admitted)
+	}
+	changes := diffPods(request.pod, admitted)
+	// From here on the record is ours, and a second review must believe it.
+	for _, pointer := range request.suppliedRecords {
+		changes.remove(pointer)
+	}
+	return changes, decision
 }
 
 // refuse gives an HTTP error in place of an AdmissionReview.
-func (h *Handler) refuse(exchange *fasthttp.RequestCtx, cause error) {
-	status := fasthttp.StatusBadRequest
+func (h *Handler) refuse(w http.ResponseWriter, cause error) {
+	status := http.StatusBadRequest
 	switch {
 	case errors.Is(cause, errTooLarge):
-		status = fasthttp.StatusRequestEntityTooLarge
+		status = http.StatusRequestEntityTooLarge
 	case errors.Is(cause, errBusy):
-		status = fasthttp.StatusTooManyRequests
-	case errors.Is(cause, errInternal):
-		status = fasthttp.StatusInternalServerError
+		status = http.StatusTooManyRequests
 	}
 	h.metrics.reviews.WithLabelValues("", outcomeRefused).Inc()
 	h.log.Debug("refused a request", "status", status, "error", cause)
-	exchange.Error(cause.Error(), status)
-	// What is left of the body is not worth reading.
-	exchange.SetConnectionClose()
+	// Closing the connection saves reading the rest of the body.
+	w.Header().Set("Connection", "close")
+	http.Error(w, cause.Error(), status)
 }

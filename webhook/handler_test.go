@@ -4,6 +4,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"log/slog"
+	"net/http"
+	"net/http/httptest"
 	"strings"
 	"testing"
 	"time"
@@ -13,7 +15,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus/testutil"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"github.com/valyala/fasthttp"
 	admissionv1 "k8s.io/api/admission/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -21,6 +22,7 @@ import (
 	"github.com/nodewake/nodewake/internal/config"
 	"github.com/nodewake/nodewake/internal/fit"
 	"github.com/nodewake/nodewake/internal/inventory"
+	"github.com/nodewake/nodewake/internal/registration"
 	"github.com/nodewake/nodewake/internal/routing"
 	"github.com/nodewake/nodewake/test/sample"
 )
@@ -40,20 +42,20 @@ func reviewOf(pod string) string {
 }
 
 // post sends a body of the given length, or in chunks if that is negative.
-func post(h *Handler, body string, length int) *fasthttp.Response {
-	exchange := &fasthttp.RequestCtx{}
-	exchange.Request.SetBodyStream(strings.NewReader(body), length)
-	h.Review(exchange)
-	return &exchange.Response
+func post(h *Handler, body string, length int) *httptest.ResponseRecorder {
+	request, response := httptest.NewRequest(http.MethodPost, registration.Path, strings.NewReader(body)), httptest.NewRecorder()
+	request.ContentLength = int64(length)
+	h.ServeHTTP(response, request)
+	return response
 }
 
 // admit posts a review that must be answered, and allowed.
 func admit(t *testing.T, h *Handler, body string) *admissionv1.AdmissionResponse {
 	t.Helper()
 	response := post(h, body, len(body))
-	require.Equal(t, fasthttp.StatusOK, response.StatusCode(), response.String())
+	require.Equal(t, http.StatusOK, response.Code, response.Body.String())
 	var answer admissionv1.AdmissionReview
-	require.NoError(t, json.Unmarshal(response.Body(), &answer))
+	require.NoError(t, json.Unmarshal(response.Body.Bytes(), &answer))
 	require.Equal(t, "AdmissionReview", answer.Kind)
 	require.EqualValues(t, `the "uid"`, answer.Response.UID)
 	require.True(t, answer.Response.Allowed)
@@ -114,9 +116,8 @@ func TestAnyPatchAppliesOnlyAddsAndIsIdempotent(t *testing.T) {
 		assertKeeps(t, unmarshal[any](t, before), unmarshal[any](t, after), "")
 		assert.Nil(t, admit(t, h, reviewOf(after)).Patch, "second review of %s", after)
 
-		// The partial decoding must lead where the whole pod does.
-		decision := routing.Route(h.config(), pod, h.cluster, time.Now())
-		require.True(t, equality.Semantic.DeepEqual(decision.Applied(pod), new(unmarshal[corev1.Pod](t, after))), after)
+		admitted, _ := routing.Admit(h.config(), pod, h.cluster, time.Now())
+		require.True(t, equality.Semantic.DeepEqual(admitted, new(unmarshal[corev1.Pod](t, after))), after)
 		if after != before {
 			changed++
 		}
@@ -137,7 +138,9 @@ func TestEmptyAndNullFieldsArePatched(t *testing.T) {
 
 func TestOnlyPodCreationIsRouted(t *testing.T) {
 	h := newTestHandler(t, &routing.Cluster{})
-	for from, to := range map[string]string{`"CREATE"`: `"UPDATE"`, `"Pod"`: `"Job"`, `"group":""`: `"group":"x"`, `"oldObject":null`: `"subResource":"binding"`} {
+	for from, to := range map[string]string{
+		`"CREATE"`: `"UPDATE"`, `"Pod"`: `"Job"`, `"group":""`: `"group":"x"`, `"oldObject":null`: `"subResource":"binding"`,
+	} {
 		response := admit(t, h, strings.Replace(reviewOf(gpuPod), from, to, 1))
 		assert.Nil(t, response.Patch, to)
 		assert.Empty(t, response.Warnings, to)
@@ -181,21 +184,23 @@ func TestWhatIsNoReviewIsRefused(t *testing.T) {
 		"huge, not UTF-8": {reviewOf(`{"x":"` + fill("\xff") + `"}`), 400},
 		"a byte too many": {padded(reviewOf(gpuPod), MaxBody+1), 413},
 	} {
-		assert.Equal(t, c.want, post(h, c.body, len(c.body)).StatusCode(), name)
-		assert.Equal(t, c.want, post(h, c.body, -1).StatusCode(), "%s, in chunks", name)
+		assert.Equal(t, c.want, post(h, c.body, len(c.body)).Code, name)
+		assert.Equal(t, c.want, post(h, c.body, -1).Code, "%s, in chunks", name)
 	}
-	assert.Zero(t, h.bodies.budget.used, "every refusal gives its memory back")
+	assert.True(t, h.bodies.large.TryAcquire(largeBudget) && h.bodies.huge.TryAcquire(hugeBudget), "every refusal gives its memory back")
 }
 
 func TestAnAnswerIsSmallWhateverThePodSays(t *testing.T) {
-	inv := &inventory.Inventory{Time: time.Now(), Entries: []inventory.Entry{{Node: fit.Node{Labels: map[string]string{"example.com/usage": "gpu"}}}}}
+	node := fit.Node{Labels: map[string]string{"example.com/usage": "gpu"}}
+	inv := &inventory.Inventory{Time: time.Now(), Entries: []inventory.Entry{{Node: node}}}
 	h, long := newTestHandler(t, &routing.Cluster{Inventory: func() *inventory.Inventory { return inv }}), strings.Repeat("é", 1<<19)
-	hosts := `{"key":"kubernetes.io/hostname","operator":"In","values":[` + repeated(`"ip-10-100-200-100.eu-west-1.compute.internal"`, 7000) + `]}`
+	hosts := repeated(`"ip-10-100-200-100.eu-west-1.compute.internal"`, 7000)
+	terms := `[{"matchExpressions":[{"key":"kubernetes.io/hostname","operator":"In","values":[` + hosts + `]}]}]`
 	for name, edit := range map[string][2]string{
 		"a pool":     {`"metadata":{`, `"labels":{"nodewake.io/pool":"` + long + `"}`},
 		"a selector": {`"spec":{`, `"nodeSelector":{"` + long + `":"` + long + `"},`},
 		"a quantity": {`"spec":{`, `"overhead":{"cpu":"` + long + `"},`},
-		"many hosts": {`"spec":{`, `"affinity":{"nodeAffinity":{"requiredDuringSchedulingIgnoredDuringExecution":{"nodeSelectorTerms":[{"matchExpressions":[` + hosts + `]}]}}},`},
+		"many hosts": {`"spec":{`, `"affinity":{"nodeAffinity":{"requiredDuringSchedulingIgnoredDuringExecution":{"nodeSelectorTerms":` + terms + `}}},`},
 	} {
 		response := admit(t, h, reviewOf(strings.Replace(gpuPod, edit[0], edit[0]+edit[1], 1)))
 		require.Len(t, response.Warnings, 1, name)
@@ -209,7 +214,8 @@ func TestBodiesUpToTheLimitAreRouted(t *testing.T) {
 	h := newTestHandler(t, &routing.Cluster{})
 	for _, length := range []int{smallBody - 1, smallBody, smallBody + 1, MaxBody} {
 		for _, announced := range []int{length, -1} {
-			assert.Contains(t, string(post(h, padded(reviewOf(gpuPod), length), announced).Body()), `"patch"`, "%d bytes, %d announced", length, announced)
+			answer := post(h, padded(reviewOf(gpuPod), length), announced).Body.String()
+			assert.Contains(t, answer, `"patch"`, "%d bytes, %d announced", length, announced)
 		}
 	}
 }

@@ -23,7 +23,8 @@ func growth(h *Handler, place, value string) float64 {
 }
 
 func TestItemsAreCountedWithoutBeingKept(t *testing.T) {
-	assert.Less(t, growth(newTestHandler(t, &routing.Cluster{}), `"spec":{"volumes":_,`, "["+strings.Repeat(fill("{},"), 8)+"{}]"), 7.0)
+	million := "[" + repeated("{}", 1<<20) + "]"
+	assert.Less(t, growth(newTestHandler(t, &routing.Cluster{}), `"spec":{"initContainers":_,`, million), 7.0)
 }
 
 func TestNoValueInAnyPlaceTakesManyTimesItsSize(t *testing.T) {
@@ -35,7 +36,10 @@ func TestNoValueInAnyPlaceTakesManyTimesItsSize(t *testing.T) {
 	}
 	places := []string{
 		`"spec":{"skipped":_,`, `"spec":{"schedulerName":_,`, `"spec":{"nodeSelector":_,`, `"spec":{"overhead":{"a":_},`,
-		`"spec":{"volumes":_,`, `"spec":{"volumes":[{"skipped":_}],`, `"spec":{"tolerations":_,`, `"spec":{"tolerations":[{"tolerationSeconds":_}],`,
+		`"spec":{"volumes":_,`, `"spec":{"volumes":[{"skipped":_}],`, `"spec":{"tolerations":_,`,
+		`"spec":{"tolerations":[{"tolerationSeconds":_}],`, `"spec":{"initContainers":[{"ports":_}],`,
+		`"metadata":{"annotations":{"nodewake.io/added":_}},"spec":{`,
+		`"metadata":{"labels":{"nodewake.io/pinned-to":""},"managedFields":[{"fieldsV1":_}]},"spec":{`,
 		`"spec":{"initContainers":_,`, `"spec":{"initContainers":[{"image":_}],`, `"spec":{"initContainers":[{"resources":{"limits":_}}],`,
 		`"metadata":{"annotations":_},"spec":{`, `"metadata":{"annotations":{"a":_}},"spec":{`, `"metadata":{"labels":{"a":_}},"spec":{`,
 	}

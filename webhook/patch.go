@@ -1,105 +1,89 @@
 package webhook
 
 import (
+	"maps"
+	"reflect"
 	"slices"
+	"strconv"
 	"strings"
 
-	json "github.com/goccy/go-json"
-	"github.com/goccy/go-json/jsontext"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/nodewake/nodewake/internal/routing"
 )
 
-// patchWriter writes one JSON Patch after another into the same memory. Every operation is an add.
-type patchWriter struct{ text []byte }
+// patch is a JSON Patch. It never replaces a whole map or list, which could hold fields that our types lack.
+type patch []operation
 
-// write spells the additions for this pod, and returns nothing if there are none. Adding below a missing map or
-// list fails and adding a whole one replaces it, so each operation starts at the first thing that the pod lacks.
-func (p *patchWriter) write(pod *corev1.Pod, additions *routing.Additions) []byte {
-	p.text = p.text[:0]
-	p.addEntries("/spec/nodeSelector", pod.Spec.NodeSelector, additions.NodeSelector)
-	addItems(p, "/spec/tolerations", pod.Spec.Tolerations, additions.Tolerations)
-	if additions.Preference != nil {
-		terms := []corev1.PreferredSchedulingTerm{*additions.Preference}
-		nodeAffinity := &corev1.NodeAffinity{PreferredDuringSchedulingIgnoredDuringExecution: terms}
-		switch affinity := pod.Spec.Affinity; {
-		case affinity == nil:
-			addValue(p, "/spec/affinity", &corev1.Affinity{NodeAffinity: nodeAffinity})
-		case affinity.NodeAffinity == nil:
-			addValue(p, "/spec/affinity/nodeAffinity", nodeAffinity)
-		default:
-			addItems(p, "/spec/affinity/nodeAffinity/preferredDuringSchedulingIgnoredDuringExecution",
-				affinity.NodeAffinity.PreferredDuringSchedulingIgnoredDuringExecution, terms)
-		}
-	}
-	p.addEntries("/metadata/annotations", pod.Annotations, additions.Annotations)
-	if len(p.text) == 0 {
-		return nil
-	}
-	return p.syntax("}]").text
+type operation struct {
+	Op    string `json:"op"`
+	Path  string `json:"path"`
+	Value any    `json:"value,omitempty"`
 }
 
 var escapePointer = strings.NewReplacer("~", "~0", "/", "~1").Replace
 
-func (p *patchWriter) addEntries(path string, present, entries map[string]string) {
-	keys := make([]string, 0, 4)
-	for key := range entries {
-		keys = append(keys, key)
-	}
-	slices.Sort(keys)
-	for i, key := range keys {
-		switch {
-		case present != nil:
-			p.operation(path + "/" + escapePointer(key))
-		case i == 0:
-			p.operation(path).syntax("{").quoted(key).syntax(":")
-		default:
-			p.syntax(",").quoted(key).syntax(":")
-		}
-		p.quoted(entries[key])
-	}
-	if present == nil && len(keys) > 0 {
-		p.syntax("}")
-	}
-}
+func (p *patch) add(path string, value any) { *p = append(*p, operation{"add", path, value}) }
+func (p *patch) remove(path string)         { *p = append(*p, operation{"remove", path, nil}) }
 
-func addItems[T any](p *patchWriter, path string, present, items []T) {
-	switch {
-	case len(items) == 0:
-	case len(present) == 0:
-		addValue(p, path, items)
+// diffPods compares the fields that routing changes. Adding below a missing
+// object fails, so each addition starts at the first thing that the pod lacks.
+func diffPods(before, after *corev1.Pod) patch {
+	var p patch
+	p.diffMaps("/spec/nodeSelector", before.Spec.NodeSelector, after.Spec.NodeSelector)
+	diffLists(&p, "/spec/tolerations", before.Spec.Tolerations, after.Spec.Tolerations)
+	switch affinity := before.Spec.Affinity; {
+	case affinity == after.Spec.Affinity:
+	case affinity == nil:
+		p.add("/spec/affinity", after.Spec.Affinity)
+	case affinity.NodeAffinity == nil:
+		p.add("/spec/affinity/nodeAffinity", after.Spec.Affinity.NodeAffinity)
 	default:
-		for i := range items {
-			addValue(p, path+"/-", &items[i])
+		const path = "/spec/affinity/nodeAffinity/preferredDuringSchedulingIgnoredDuringExecution"
+		diffLists(&p, path, routing.Preferences(&before.Spec), routing.Preferences(&after.Spec))
+	}
+	p.diffMaps("/metadata/labels", before.Labels, after.Labels)
+	p.diffMaps("/metadata/annotations", before.Annotations, after.Annotations)
+	return p
+}
+
+func (p *patch) diffMaps(path string, before, after map[string]string) {
+	switch {
+	case maps.Equal(before, after):
+		return
+	case len(before) == 0:
+		p.add(path, after)
+		return
+	}
+	first := len(*p)
+	for key := range before {
+		if _, kept := after[key]; !kept {
+			p.remove(path + "/" + escapePointer(key))
 		}
 	}
-}
-
-func addValue[T any](p *patchWriter, path string, value T) {
-	// The parts of a pod always encode.
-	encoded, _ := json.MarshalOf(value)
-	p.operation(path)
-	p.text = append(p.text, encoded...)
-}
-
-// operation ends the operation before, and writes the next up to its value.
-func (p *patchWriter) operation(path string) *patchWriter {
-	if len(p.text) == 0 {
-		p.syntax("[")
-	} else {
-		p.syntax("},")
+	for key, value := range after {
+		if old, had := before[key]; !had || old != value {
+			p.add(path+"/"+escapePointer(key), value)
+		}
 	}
-	return p.syntax(`{"op":"add","path":`).quoted(path).syntax(`,"value":`)
+	slices.SortFunc((*p)[first:], func(a, b operation) int { return strings.Compare(a.Path, b.Path) })
 }
 
-func (p *patchWriter) syntax(literal string) *patchWriter {
-	p.text = append(p.text, literal...)
-	return p
-}
-
-func (p *patchWriter) quoted(text string) *patchWriter {
-	// The one error is for invalid UTF-8, which has then been replaced.
-	p.text, _ = jsontext.AppendQuote(p.text, text)
-	return p
+// diffLists removes the items that are gone, and appends the new ones.
+func diffLists[T any](p *patch, path string, before, after []T) {
+	if len(before) == 0 && len(after) > 0 {
+		p.add(path, after)
+		return
+	}
+	kept := 0
+	for i := range before {
+		if kept < len(after) && reflect.DeepEqual(&before[i], &after[kept]) {
+			kept++
+		} else {
+			p.remove(path + "/" + strconv.Itoa(kept))
+		}
+	}
+	for _, item := range after[kept:] {
+		p.add(path+"/-", item)
+	}
 }

@@ -1,30 +1,31 @@
 package webhook
 
 import (
-	"slices"
-
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/nodewake/nodewake/internal/routing"
+	"github.com/nodewake/nodewake/internal/fit"
 )
 
-// podView is the part of a pod that routing and the patch depend on.
+// podView is the part of a pod that routing reads. The decoder skips the rest, which is most of a pod.
+// TestThePartialPodGetsTheDecisionOfTheWholePod fails if routing reads a field that is missing here.
 type podView struct {
 	Metadata struct {
-		Name            string            `json:"name"`
-		Labels          map[string]string `json:"labels"`
-		Annotations     *annotationsView  `json:"annotations"`
-		OwnerReferences []struct {
-			Kind string `json:"kind"`
-		} `json:"ownerReferences"`
+		Name            string                  `json:"name"`
+		GenerateName    string                  `json:"generateName"`
+		Labels          map[string]string       `json:"labels"`
+		Annotations     map[string]string       `json:"annotations"`
+		OwnerReferences []metav1.OwnerReference `json:"ownerReferences"`
 	} `json:"metadata"`
 	Spec struct {
 		Containers        []containerView                   `json:"containers"`
 		InitContainers    []containerView                   `json:"initContainers"`
-		Resources         *requirements                     `json:"resources"`
+		Volumes           []volumeView                      `json:"volumes"`
+		Resources         *resourcesView                    `json:"resources"`
 		Overhead          quantities                        `json:"overhead"`
 		ResourceClaims    []corev1.PodResourceClaim         `json:"resourceClaims"`
+		HostNetwork       bool                              `json:"hostNetwork"`
 		NodeName          string                            `json:"nodeName"`
 		NodeSelector      map[string]string                 `json:"nodeSelector"`
 		Affinity          *corev1.Affinity                  `json:"affinity"`
@@ -32,101 +33,114 @@ type podView struct {
 		Spread            []corev1.TopologySpreadConstraint `json:"topologySpreadConstraints"`
 		SchedulingGates   []corev1.PodSchedulingGate        `json:"schedulingGates"`
 		SchedulerName     string                            `json:"schedulerName"`
+		Priority          *int32                            `json:"priority"`
 		PriorityClassName string                            `json:"priorityClassName"`
+		PreemptionPolicy  *corev1.PreemptionPolicy          `json:"preemptionPolicy"`
 		RuntimeClassName  *string                           `json:"runtimeClassName"`
-		Volumes           []struct {
-			Claim *corev1.PersistentVolumeClaimVolumeSource `json:"persistentVolumeClaim"`
-		} `json:"volumes"`
 	} `json:"spec"`
 }
 
-// annotationsView holds the annotations that routing reads or writes. The others can be most of a pod.
-type annotationsView struct {
-	Mirror      *string `json:"kubernetes.io/config.mirror"`
-	Routed      *string `json:"nodewake.io/routed-to"`
-	NotPinned   *string `json:"nodewake.io/not-pinned"`
-	WouldRoute  *string `json:"nodewake.io/would-route-to"`
-	WouldNotPin *string `json:"nodewake.io/would-not-pin"`
-}
-
-// known is nil only if the pod has no map of annotations at all.
-func (v *annotationsView) known() map[string]string {
-	if v == nil {
-		return nil
+func (v *podView) pod(namespace string) *corev1.Pod {
+	meta, spec := &v.Metadata, &v.Spec
+	pod := &corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{
+			Name: meta.Name, GenerateName: meta.GenerateName, Namespace: namespace,
+			Labels: meta.Labels, Annotations: meta.Annotations, OwnerReferences: meta.OwnerReferences,
+		},
+		Spec: corev1.PodSpec{
+			Containers: containers(spec.Containers), InitContainers: containers(spec.InitContainers), Volumes: claimVolumes(spec.Volumes),
+			Overhead: spec.Overhead.list(), ResourceClaims: spec.ResourceClaims, HostNetwork: spec.HostNetwork,
+			NodeName: spec.NodeName, NodeSelector: spec.NodeSelector, Affinity: spec.Affinity, Tolerations: spec.Tolerations,
+			TopologySpreadConstraints: spec.Spread, SchedulingGates: spec.SchedulingGates, SchedulerName: spec.SchedulerName,
+			Priority: spec.Priority, PriorityClassName: spec.PriorityClassName, PreemptionPolicy: spec.PreemptionPolicy,
+			RuntimeClassName: spec.RuntimeClassName,
+		},
 	}
-	known := map[string]string{}
-	note := func(key string, value *string) {
-		if value != nil {
-			known[key] = *value
-		}
+	if spec.Resources != nil {
+		pod.Spec.Resources = new(spec.Resources.requirements())
 	}
-	note(corev1.MirrorPodAnnotationKey, v.Mirror)
-	note(routing.RoutedAnnotation, v.Routed)
-	note(routing.NotPinnedAnnotation, v.NotPinned)
-	note(routing.WouldRouteAnnotation, v.WouldRoute)
-	note(routing.WouldNotPinAnnotation, v.WouldNotPin)
-	return known
+	return pod
 }
 
 type containerView struct {
 	Image         string                         `json:"image"`
-	Resources     requirements                   `json:"resources"`
+	Ports         []corev1.ContainerPort         `json:"ports"`
+	Resources     resourcesView                  `json:"resources"`
 	RestartPolicy *corev1.ContainerRestartPolicy `json:"restartPolicy"`
 }
 
-// empty readies the view for another pod, and keeps the memory of its usual lists.
-func (v *podView) empty() {
-	labels, owners, spec := v.Metadata.Labels, v.Metadata.OwnerReferences, v.Spec
-	*v = podView{}
-	if len(labels) <= maxReused {
-		clear(labels)
-		v.Metadata.Labels = labels
+func containers(views []containerView) []corev1.Container {
+	all := make([]corev1.Container, len(views))
+	for i, v := range views {
+		all[i] = corev1.Container{Image: v.Image, Ports: v.Ports, Resources: v.Resources.requirements(), RestartPolicy: v.RestartPolicy}
 	}
-	v.Metadata.OwnerReferences, v.Spec.Volumes, v.Spec.Tolerations = emptied(owners), emptied(spec.Volumes), emptied(spec.Tolerations)
-	v.Spec.Containers, v.Spec.InitContainers = emptied(spec.Containers), emptied(spec.InitContainers)
+	return all
 }
 
-// maxReused keeps one odd pod from leaving long lists behind.
-const maxReused = 32
+type volumeView struct {
+	Name      string                                    `json:"name"`
+	Claim     *corev1.PersistentVolumeClaimVolumeSource `json:"persistentVolumeClaim"`
+	Ephemeral *struct {
+		Template struct {
+			Metadata struct {
+				Labels      map[string]string `json:"labels"`
+				Annotations map[string]string `json:"annotations"`
+			} `json:"metadata"`
+			Spec struct {
+				corev1.PersistentVolumeClaimSpec
 
-// emptied also clears the spare items, since a decoder fills in what it finds there.
-func emptied[T any](list []T) []T {
-	if cap(list) > maxReused {
-		return nil
-	}
-	clear(list[:cap(list)])
-	return list[:0]
+				Resources resourcesView `json:"resources"`
+			} `json:"spec"`
+		} `json:"volumeClaimTemplate"`
+	} `json:"ephemeral"`
 }
 
-// copyTo overwrites the pod, and reuses its lists.
-func (v *podView) copyTo(pod *corev1.Pod, namespace string) {
-	meta, spec := &v.Metadata, &v.Spec
-	*pod = corev1.Pod{
-		ObjectMeta: metav1.ObjectMeta{
-			Name: meta.Name, Namespace: namespace, Labels: meta.Labels, Annotations: meta.Annotations.known(), OwnerReferences: emptied(pod.OwnerReferences),
-		},
-		Spec: corev1.PodSpec{
-			Containers: containers(pod.Spec.Containers, spec.Containers), InitContainers: containers(pod.Spec.InitContainers, spec.InitContainers),
-			Resources: (*corev1.ResourceRequirements)(spec.Resources), Overhead: spec.Overhead.list(), ResourceClaims: spec.ResourceClaims,
-			NodeName: spec.NodeName, NodeSelector: spec.NodeSelector, Affinity: spec.Affinity, Tolerations: spec.Tolerations,
-			TopologySpreadConstraints: spec.Spread, SchedulingGates: spec.SchedulingGates, SchedulerName: spec.SchedulerName,
-			PriorityClassName: spec.PriorityClassName, RuntimeClassName: spec.RuntimeClassName,
-		},
-	}
-	for _, owner := range meta.OwnerReferences {
-		pod.OwnerReferences = append(pod.OwnerReferences, metav1.OwnerReference{Kind: owner.Kind})
-	}
-	for _, volume := range spec.Volumes {
-		if volume.Claim != nil {
-			pod.Spec.Volumes = append(pod.Spec.Volumes, corev1.Volume{VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: volume.Claim}})
+// claimVolumes returns the volumes that have a claim, or will get one. Other volumes do not limit placement.
+func claimVolumes(views []volumeView) []corev1.Volume {
+	var volumes []corev1.Volume
+	for _, v := range views {
+		source := corev1.VolumeSource{PersistentVolumeClaim: v.Claim}
+		if v.Ephemeral != nil {
+			view := &v.Ephemeral.Template
+			template := &corev1.PersistentVolumeClaimTemplate{Spec: view.Spec.PersistentVolumeClaimSpec}
+			template.Labels, template.Annotations = view.Metadata.Labels, view.Metadata.Annotations
+			template.Spec.Resources.Requests = view.Spec.Resources.Requests.list()
+			source.Ephemeral = &corev1.EphemeralVolumeSource{VolumeClaimTemplate: template}
+		}
+		if v.Claim != nil || v.Ephemeral != nil {
+			volumes = append(volumes, corev1.Volume{Name: v.Name, VolumeSource: source})
 		}
 	}
+	return volumes
 }
 
-func containers(reused []corev1.Container, views []containerView) []corev1.Container {
-	full := slices.Grow(emptied(reused), len(views))[:len(views)]
-	for i, view := range views {
-		full[i].Image, full[i].Resources, full[i].RestartPolicy = view.Image, corev1.ResourceRequirements(view.Resources), view.RestartPolicy
+type resourcesView struct {
+	Requests quantities `json:"requests"`
+	Limits   quantities `json:"limits"`
+}
+
+func (v *resourcesView) requirements() corev1.ResourceRequirements {
+	return corev1.ResourceRequirements{Requests: v.Requests.list(), Limits: v.Limits.list()}
+}
+
+type quantities map[corev1.ResourceName]quantity
+
+// quantity refuses the numbers that would take resource.Quantity minutes to parse.
+type quantity resource.Quantity
+
+func (q *quantity) UnmarshalJSON(data []byte) error {
+	parsed, err := fit.ParseJSONQuantity(data)
+	*q = quantity(parsed)
+	return err
+}
+
+func (qs quantities) list() corev1.ResourceList {
+	if len(qs) == 0 {
+		return nil
 	}
-	return full
+	list := make(corev1.ResourceList, len(qs))
+	for name, q := range qs {
+		list[name] = resource.Quantity(q)
+	}
+	return list
 }

@@ -3,16 +3,18 @@ package webhook
 import (
 	"errors"
 	"fmt"
+	"unicode/utf8"
 
 	json "github.com/goccy/go-json"
 	admissionv1 "k8s.io/api/admission/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 )
 
 const (
 	reviewAPIVersion = "admission.k8s.io/v1"
 	reviewKind       = "AdmissionReview"
-	// maxUID keeps the answer small, since that repeats the UID and waits for a slow client outside any budget.
+	// maxUID keeps the answer small, since the answer repeats the UID.
 	maxUID = 128
 )
 
@@ -23,7 +25,7 @@ type review[Object any] struct {
 	APIVersion string `json:"apiVersion"`
 	Kind       string `json:"kind"`
 	Request    struct {
-		UID  string `json:"uid"`
+		UID  types.UID `json:"uid"`
 		Kind struct {
 			Group string `json:"group"`
 			Kind  string `json:"kind"`
@@ -49,37 +51,32 @@ type skipped struct{}
 
 func (*skipped) UnmarshalJSON([]byte) error { return nil }
 
-// request is a review once read.
+// request is a decoded review.
 type request struct {
-	uid  string
-	body []byte
-	// pod holds only what routing uses. It is nil unless the review creates a pod.
+	uid types.UID
+	// pod holds only what routing reads. It is nil unless the review creates a pod.
 	pod *corev1.Pod
+	// suppliedRecords is the result of findSuppliedRecords.
+	suppliedRecords []string
 	// unreadable is set when the review creates a pod that could not be read.
 	unreadable error
 }
 
-// reviewReader reads one review after another into the same memory, which spares the collector.
-type reviewReader struct {
-	review review[*podView]
-	view   podView
-	pod    corev1.Pod
-}
-
-// read fails only for a body that cannot be answered with an AdmissionReview. The request is
-// made of the reader's memory and the body's, so it lasts until either is used again.
-func (r *reviewReader) read(body []byte) (request, error) {
-	r.view.empty()
-	r.review = review[*podView]{}
-	whole := &r.review
-	whole.Request.Object = &r.view
+// readRequest fails only for a body that cannot be answered with an AdmissionReview.
+func readRequest(body []byte) (request, error) {
+	// JSON is UTF-8, and each invalid byte would take three once decoded.
+	if len(body) > hugeBody && !utf8.Valid(body) {
+		return request{}, errNotAReview
+	}
+	var whole review[*podView]
 	unreadable := checkItems(body)
 	if unreadable == nil {
-		unreadable = json.UnmarshalWithOption(body, whole, json.DecodeNoCopyString())
+		unreadable = json.Unmarshal(body, &whole)
 	}
 	if view := whole.Request.Object; unreadable == nil && whole.valid() && whole.createsPod() && view != nil {
-		view.copyTo(&r.pod, whole.Request.Namespace)
-		return request{uid: whole.Request.UID, body: body, pod: &r.pod}, nil
+		r := request{uid: whole.Request.UID, pod: view.pod(whole.Request.Namespace)}
+		r.suppliedRecords, r.unreadable = findSuppliedRecords(r.pod, body)
+		return r, nil
 	}
 
 	var envelope review[skipped]

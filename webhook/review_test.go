@@ -3,32 +3,26 @@ package webhook
 import (
 	"bytes"
 	"encoding/json"
-	"errors"
 	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
-	"github.com/valyala/fasthttp"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/nodewake/nodewake/internal/fit"
 	"github.com/nodewake/nodewake/internal/inventory"
+	"github.com/nodewake/nodewake/internal/registration"
 	"github.com/nodewake/nodewake/internal/routing"
 	"github.com/nodewake/nodewake/test/sample"
 )
 
-const podWithEverything = `{"metadata":{"name":"a","labels":{"a":"b"},"annotations":{"nodewake.io/routed-to":"a"},"ownerReferences":[{"kind":"Job"},{"kind":"DaemonSet"}]},
-"spec":{"containers":[{"image":"a","resources":{"limits":{"cpu":"1"}}},{"image":"b","resources":{"requests":{"cpu":"2"}}}],
-"initContainers":[{"image":"c","restartPolicy":"Always"}],"resources":{"limits":{"cpu":"4"}},"overhead":{"cpu":"1"},"resourceClaims":[{"name":"a"}],
-"nodeName":"a","nodeSelector":{"a":"b"},"affinity":{"nodeAffinity":{}},"topologySpreadConstraints":[{"topologyKey":"a"}],"schedulingGates":[{"name":"a"}],
-"tolerations":[{"key":"a","value":"b","effect":"NoExecute","tolerationSeconds":1},{"operator":"Exists"}],"schedulerName":"a","priorityClassName":"a",
-"runtimeClassName":"a","volumes":[{"persistentVolumeClaim":{"claimName":"a","readOnly":true}},{"persistentVolumeClaim":{"claimName":"b"}}]}}`
-
-// FuzzReadRequest holds the fast decoder to encoding/json: of whatever that takes for
-// the review of a pod, both must read the same pod, and of nothing else may one come.
+// FuzzReadRequest compares the fast decoder with encoding/json. Both must accept the same bodies, and read the same pod.
 func FuzzReadRequest(f *testing.F) {
 	source := sample.New(1)
 	f.Add(source.Review("ml", 3000))
@@ -50,7 +44,8 @@ func FuzzReadRequest(f *testing.F) {
 		`{"spec":{"tolerations":[{"tolerationSeconds":1e2}]}}`,
 		`{"spec":{"tolerations":[{"tolerationSeconds":9223372036854775808}]}}`,
 		`{"spec":{"tolerations":[{"tolerationSeconds":-0},{"tolerationSeconds":01}]}}`,
-		`{}`, `{"metadata":{"labels":{},"ownerReferences":[{},{}]},"spec":{"containers":[{},{}],"initContainers":[{}],"tolerations":[{},{}],"volumes":[{},{}]}}`,
+		`{}`, `{"metadata":{"labels":{},"ownerReferences":[{},{}]}}`,
+		`{"spec":{"containers":[{},{}],"initContainers":[{}],"tolerations":[{},{}],"volumes":[{},{}]}}`,
 		`{"skipped":{"a":"}\\","b":["\"]",{}]},"spec":{"nodeName":"a"}}`,
 		`{"skipped":[1,,2]}`, `{"skipped":{"a" 1}}`, `{"skipped":"\x"}`, `{"skipped":tru}`, `{"skipped":-}`, `{"spec":{},}`,
 	} {
@@ -59,12 +54,7 @@ func FuzzReadRequest(f *testing.F) {
 	f.Add([]byte(reviewOf(gpuPod) + "\x00{}"))
 
 	f.Fuzz(func(t *testing.T, body []byte) {
-		// Nothing of the pod before may show through.
-		var reader reviewReader
-		before, err := reader.read([]byte(reviewOf(podWithEverything)))
-		require.NoError(t, errors.Join(err, before.unreadable))
-		got, _ := reader.read(bytes.Clone(body))
-
+		got, _ := readRequest(body)
 		var want review[*podView]
 		want.Request.Object = &podView{}
 		if json.Unmarshal(body, &want) != nil || !want.valid() || !want.createsPod() || want.Request.Object == nil || checkItems(body) != nil {
@@ -72,30 +62,10 @@ func FuzzReadRequest(f *testing.F) {
 			return
 		}
 		require.Equal(t, want.Request.UID, got.uid)
-		pod := &corev1.Pod{}
-		if want.Request.Object.copyTo(pod, want.Request.Namespace); !equality.Semantic.DeepEqual(pod, got.pod) {
+		if pod := want.Request.Object.pod(want.Request.Namespace); !equality.Semantic.DeepEqual(pod, got.pod) {
 			require.Equal(t, pod, got.pod)
 		}
 	})
-}
-
-func TestParsedResourcesStayWithinTheirBound(t *testing.T) {
-	for cpu := range int64(2 * maxParsedSets) {
-		for range 2 {
-			var r requirements
-			require.NoError(t, r.UnmarshalJSON(fmt.Appendf(nil, `{"requests":{"cpu":"%d"}}`, cpu)))
-			require.Equal(t, cpu, r.Requests.Cpu().Value())
-		}
-	}
-	require.LessOrEqual(t, len(parsed.byText), maxParsedSets)
-}
-
-// BenchmarkNewResources times what a set of resources adds to a review the first time that it is seen.
-func BenchmarkNewResources(b *testing.B) {
-	const asks = `{"cpu":"2","memory":"8Gi","nvidia.com/gpu":"1"}`
-	for data := []byte(`{"limits":` + asks + `,"requests":` + asks + `}`); b.Loop(); clear(parsed.byText) {
-		require.NoError(b, new(requirements).UnmarshalJSON(data))
-	}
 }
 
 // BenchmarkReview times the handler alone, with the group that fits last of thirty.
@@ -119,14 +89,14 @@ func BenchmarkReview(b *testing.B) {
 		}
 		b.Run(fmt.Sprint(size/1000, "KB"), func(b *testing.B) {
 			b.ReportAllocs()
-			reader, exchange := &bytes.Reader{}, &fasthttp.RequestCtx{}
+			var response *httptest.ResponseRecorder
+			request := httptest.NewRequest(http.MethodPost, registration.Path, nil)
 			for b.Loop() {
-				reader.Reset(sample.Pick(source, bodies...))
-				exchange.Request.SetBodyStream(reader, reader.Len())
-				exchange.Response.ResetBody()
-				h.Review(exchange)
+				body := sample.Pick(source, bodies...)
+				request.Body, request.ContentLength, response = io.NopCloser(bytes.NewReader(body)), int64(len(body)), httptest.NewRecorder()
+				h.ServeHTTP(response, request)
 			}
-			require.NotContains(b, exchange.Response.String(), "warnings")
+			require.NotContains(b, response.Body.String(), "warnings")
 		})
 	}
 }

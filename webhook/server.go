@@ -6,22 +6,27 @@ import (
 	"errors"
 	"log/slog"
 	"net"
+	"net/http"
 	"time"
 
-	"github.com/valyala/fasthttp"
+	"github.com/nodewake/nodewake/internal/registration"
 )
 
 const (
-	// transferTimeout is the time for a handshake, a request or an answer. The API server waits no longer for a whole review.
-	transferTimeout = 5 * time.Second
+	// readTimeout is the time for a handshake, or for a request. The API server waits no longer for a whole review.
+	readTimeout = 5 * time.Second
+	// writeTimeout includes the time to read the body, so it must be longer.
+	writeTimeout = 2 * readTimeout
 	// The API server drops a connection after 90 idle seconds. Closing it first would race with its next review.
 	idleTimeout    = 100 * time.Second
 	maxHeaderBytes = 16 << 10
 )
 
-// Server serves a handler over TLS. It speaks HTTP/1.1 alone, as the API server does to a Service.
+// Server serves a handler over TLS. It speaks only HTTP/1.1, as the API server does to a Service.
+//
+// The number of connections has no limit: in a burst, the API server opens one for each pod.
 type Server struct {
-	Handler        fasthttp.RequestHandler
+	Handler        http.Handler
 	GetCertificate func(*tls.ClientHelloInfo) (*tls.Certificate, error)
 	// ShutdownDelay is how long to go on serving once told to stop, while the Service's endpoints catch up.
 	ShutdownDelay time.Duration
@@ -29,34 +34,29 @@ type Server struct {
 }
 
 // Serve answers until ctx ends, then finishes the reviews under way.
-func (s *Server) Serve(ctx context.Context, listener *net.TCPListener) error {
-	// net/http would spend more on a request than routing does.
-	server := &fasthttp.Server{
-		Handler: func(exchange *fasthttp.RequestCtx) {
-			s.dispatch(exchange)
-			// The API server would use a kept connection to the end, and lose the review that crosses its closing.
-			if ctx.Err() != nil {
-				exchange.SetConnectionClose()
-			}
-		},
-		ReadTimeout:    transferTimeout,
-		WriteTimeout:   transferTimeout,
+func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
+	mux := http.NewServeMux()
+	mux.HandleFunc("POST "+registration.Path, func(w http.ResponseWriter, r *http.Request) {
+		// Move the API server to another replica now. A review that it sent just as we closed the connection would be lost.
+		if ctx.Err() != nil {
+			w.Header().Set("Connection", "close")
+		}
+		s.Handler.ServeHTTP(w, r)
+	})
+	server := &http.Server{
+		Handler:        mux,
+		TLSConfig:      &tls.Config{GetCertificate: s.GetCertificate, MinVersion: tls.VersionTLS12},
+		Protocols:      new(http.Protocols),
+		ReadTimeout:    readTimeout,
+		WriteTimeout:   writeTimeout,
 		IdleTimeout:    idleTimeout,
-		ReadBufferSize: maxHeaderBytes,
-		ConnState:      newConnections(maxConnections).track,
-		// The server reads one byte of a body, and leaves the rest to the handler and its budget.
-		StreamRequestBody:            true,
-		MaxRequestBodySize:           1,
-		DisablePreParseMultipartForm: true,
-		LazyRequestTime:              true,
-		NoDefaultServerHeader:        true,
-		Logger:                       slog.NewLogLogger(s.Log.Handler(), slog.LevelDebug),
-		SecureErrorLogMessage:        true,
+		MaxHeaderBytes: maxHeaderBytes,
+		ErrorLog:       slog.NewLogLogger(s.Log.Handler(), slog.LevelDebug),
 	}
-	secure := tls.NewListener(listenerOf(listener), &tls.Config{GetCertificate: s.GetCertificate, MinVersion: tls.VersionTLS12})
+	server.Protocols.SetHTTP1(true)
 
 	failed := make(chan error, 1)
-	go func() { failed <- server.Serve(secure) }()
+	go func() { failed <- server.ServeTLS(listener, "", "") }()
 	s.Log.Info("serving reviews", "address", listener.Addr().String())
 	select {
 	case err := <-failed:
@@ -65,22 +65,10 @@ func (s *Server) Serve(ctx context.Context, listener *net.TCPListener) error {
 	}
 
 	time.Sleep(s.ShutdownDelay)
-	drain, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*transferTimeout)
+	drain, cancel := context.WithTimeout(context.WithoutCancel(ctx), writeTimeout)
 	defer cancel()
-	if err := server.ShutdownWithContext(drain); !errors.Is(err, context.DeadlineExceeded) {
+	if err := server.Shutdown(drain); !errors.Is(err, context.DeadlineExceeded) {
 		return err
 	}
 	return nil
-}
-
-func (s *Server) dispatch(exchange *fasthttp.RequestCtx) {
-	switch {
-	case string(exchange.Path()) != Path:
-		exchange.Error("reviews go to "+Path, fasthttp.StatusNotFound)
-	case !exchange.IsPost():
-		exchange.Error("reviews are posted", fasthttp.StatusMethodNotAllowed)
-		exchange.Response.Header.Set("Allow", fasthttp.MethodPost)
-	default:
-		s.Handler(exchange)
-	}
 }

@@ -15,6 +15,7 @@ import (
 	"k8s.io/client-go/util/cert"
 
 	"github.com/nodewake/nodewake/certs"
+	"github.com/nodewake/nodewake/internal/registration"
 	"github.com/nodewake/nodewake/internal/routing"
 	"github.com/nodewake/nodewake/test/rig"
 )
@@ -33,7 +34,10 @@ func serve(ctx context.Context, t *testing.T) func(method, target string, header
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = listener.Close() })
 
-	server := &Server{Handler: newTestHandler(t, &routing.Cluster{}).Review, GetCertificate: source.GetCertificate, ShutdownDelay: time.Hour, Log: log}
+	server := &Server{
+		Handler:        newTestHandler(t, &routing.Cluster{}),
+		GetCertificate: source.GetCertificate, ShutdownDelay: time.Hour, Log: log,
+	}
 	go func() { _ = server.Serve(ctx, listener) }()
 	// The API server offers HTTP/2 to a URL on loopback.
 	client := http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}, ForceAttemptHTTP2: true}}
@@ -55,12 +59,12 @@ func TestOnlyPostsToThePathAreReviewed(t *testing.T) {
 		header         http.Header
 		want           int
 	}{
-		"as the API server asks": {http.MethodPost, Path + "?timeout=5s", nil, 200},
-		"with a long token":      {http.MethodPost, Path, http.Header{"Authorization": {strings.Repeat("x", maxHeaderBytes/2)}}, 200},
-		"said to be a form":      {http.MethodPost, Path, http.Header{"Content-Type": {"multipart/form-data; boundary=x"}}, 200},
+		"as the API server asks": {http.MethodPost, registration.Path + "?timeout=5s", nil, 200},
+		"with a long token":      {http.MethodPost, registration.Path, http.Header{"Authorization": {strings.Repeat("x", maxHeaderBytes/2)}}, 200},
+		"said to be a form":      {http.MethodPost, registration.Path, http.Header{"Content-Type": {"multipart/form-data; boundary=x"}}, 200},
 		"another path":           {http.MethodPost, "/validate", nil, 404},
-		"another method":         {http.MethodPut, Path, nil, 405},
-		"too many header bytes":  {http.MethodPost, Path, http.Header{"Authorization": {strings.Repeat("x", maxHeaderBytes)}}, 431},
+		"another method":         {http.MethodPut, registration.Path, nil, 405},
+		"too many header bytes":  {http.MethodPost, registration.Path, http.Header{"Authorization": {strings.Repeat("x", 2*maxHeaderBytes)}}, 431},
 	} {
 		status, _ := send(c.method, c.target, c.header)
 		assert.Equal(t, c.want, status, name)
@@ -72,10 +76,10 @@ func TestClientsAreSentElsewhereDuringTheShutdownDelay(t *testing.T) {
 	defer stop()
 	send := serve(ctx, t)
 
-	_, closes := send(http.MethodPost, Path, nil)
+	_, closes := send(http.MethodPost, registration.Path, nil)
 	assert.False(t, closes)
 	stop()
-	status, closes := send(http.MethodPost, Path, nil)
+	status, closes := send(http.MethodPost, registration.Path, nil)
 	assert.Equal(t, http.StatusOK, status)
 	assert.True(t, closes)
 }

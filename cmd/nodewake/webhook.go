@@ -90,12 +90,12 @@ func (c *webhookCommand) run(ctx context.Context) error {
 		return fmt.Errorf("--listen: %w", err)
 	}
 	server := &webhook.Server{
-		Handler:        webhook.NewHandler(live.Current, cluster, c.log, d.Metrics).Review,
+		Handler:        webhook.NewHandler(live.Current, cluster, c.log, d.Metrics),
 		GetCertificate: source.GetCertificate,
 		ShutdownDelay:  c.shutdownDelay,
 		Log:            c.log,
 	}
-	d.Go(func(ctx context.Context) error { return server.Serve(ctx, listener.(*net.TCPListener)) })
+	d.Go(func(ctx context.Context) error { return server.Serve(ctx, listener) })
 
 	if c.configuration != "" {
 		entries := registrar.New(registrar.Options{

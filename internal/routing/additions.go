@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/nodewake/nodewake/internal/fit"
 )
@@ -12,7 +13,7 @@ import (
 // preferenceWeight is the most that Kubernetes allows.
 const preferenceWeight = 100
 
-// Additions is what a pod lacks. Nothing in it is on the pod already.
+// Additions is what routing adds to a pod. It holds nothing that the pod had before.
 type Additions struct {
 	NodeSelector map[string]string               `json:"nodeSelector,omitempty"`
 	Tolerations  []corev1.Toleration             `json:"tolerations,omitempty"`
@@ -27,17 +28,19 @@ func (a *Additions) Applied(original *corev1.Pod) *corev1.Pod {
 	pod.Spec.NodeSelector = merged(pod.Spec.NodeSelector, a.NodeSelector)
 	pod.Spec.Tolerations = append(slices.Clip(pod.Spec.Tolerations), a.Tolerations...)
 	if a.Preference != nil {
-		affinity := corev1.Affinity{}
-		if pod.Spec.Affinity != nil {
-			affinity = *pod.Spec.Affinity
-		}
-		affinity.NodeAffinity = &corev1.NodeAffinity{
-			RequiredDuringSchedulingIgnoredDuringExecution:  fit.RequiredAffinity(&pod.Spec),
-			PreferredDuringSchedulingIgnoredDuringExecution: append(slices.Clip(preferences(&pod.Spec)), *a.Preference),
-		}
-		pod.Spec.Affinity = &affinity
+		pod.Spec.Affinity = withPreferences(&pod.Spec, append(slices.Clip(Preferences(&pod.Spec)), *a.Preference))
 	}
 	return &pod
+}
+
+// withPreferences returns a copy of the pod's affinity that has these preferred terms for nodes.
+func withPreferences(spec *corev1.PodSpec, terms []corev1.PreferredSchedulingTerm) *corev1.Affinity {
+	affinity := ptr.Deref(spec.Affinity, corev1.Affinity{})
+	affinity.NodeAffinity = &corev1.NodeAffinity{
+		RequiredDuringSchedulingIgnoredDuringExecution:  fit.RequiredAffinity(spec),
+		PreferredDuringSchedulingIgnoredDuringExecution: terms,
+	}
+	return &affinity
 }
 
 func merged(base, more map[string]string) map[string]string {
@@ -77,7 +80,7 @@ func missingTolerations(have, want []corev1.Toleration) []corev1.Toleration {
 	return missing
 }
 
-// covers reports whether wide tolerates every taint that narrow does. How long for is the pod's own affair.
+// covers reports whether wide tolerates every taint that narrow does. It ignores tolerationSeconds.
 func covers(wide, narrow corev1.Toleration) bool {
 	isEqual := func(t corev1.Toleration) bool { return t.Operator == "" || t.Operator == corev1.TolerationOpEqual }
 	if wide.Effect != "" && wide.Effect != narrow.Effect {
@@ -89,7 +92,8 @@ func covers(wide, narrow corev1.Toleration) bool {
 	return isEqual(wide) && isEqual(narrow) && wide.Key == narrow.Key && wide.Value == narrow.Value
 }
 
-func preferences(spec *corev1.PodSpec) []corev1.PreferredSchedulingTerm {
+// Preferences returns the terms of a pod's preferred node affinity.
+func Preferences(spec *corev1.PodSpec) []corev1.PreferredSchedulingTerm {
 	if spec.Affinity == nil || spec.Affinity.NodeAffinity == nil {
 		return nil
 	}
@@ -100,12 +104,13 @@ func preferences(spec *corev1.PodSpec) []corev1.PreferredSchedulingTerm {
 func missingPreference(spec *corev1.PodSpec, selector map[string]string) *corev1.PreferredSchedulingTerm {
 	var wanted []corev1.NodeSelectorRequirement
 	for _, key := range slices.Sorted(maps.Keys(selector)) {
-		wanted = append(wanted, corev1.NodeSelectorRequirement{Key: key, Operator: corev1.NodeSelectorOpIn, Values: []string{selector[key]}})
+		values := []string{selector[key]}
+		wanted = append(wanted, corev1.NodeSelectorRequirement{Key: key, Operator: corev1.NodeSelectorOpIn, Values: values})
 	}
 	same := func(a, b corev1.NodeSelectorRequirement) bool {
 		return a.Key == b.Key && a.Operator == b.Operator && slices.Equal(a.Values, b.Values)
 	}
-	for _, term := range preferences(spec) {
+	for _, term := range Preferences(spec) {
 		if len(term.Preference.MatchFields) == 0 && slices.EqualFunc(term.Preference.MatchExpressions, wanted, same) {
 			return nil
 		}

@@ -5,7 +5,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// The marks of pods that routing leaves alone.
+// Labels and names that identify pods which are never routed.
 const (
 	AppLabel         = "app.kubernetes.io/name"
 	OwnApp           = "nodewake"
@@ -29,7 +29,7 @@ func IsDaemon(pod *corev1.Pod) bool {
 	return false
 }
 
-// IsMirror reports whether the pod stands for one that a kubelet runs from a file.
+// IsMirror reports whether the pod is the mirror of a static pod.
 func IsMirror(pod *corev1.Pod) bool {
 	_, mirror := pod.Annotations[corev1.MirrorPodAnnotationKey]
 	return mirror
@@ -41,7 +41,7 @@ func OnFargate(pod *corev1.Pod) bool {
 	return labelled || pod.Spec.SchedulerName == FargateScheduler
 }
 
-// exemption says why no pool may touch the pod.
+// exemption says why the pod must not be routed. It is empty if the pod may be.
 func exemption(pod *corev1.Pod, ownNamespace string) string {
 	switch {
 	case IsMirror(pod):

@@ -50,11 +50,11 @@ func choosePool(cfg *config.Config, pod *corev1.Pod, cluster *Cluster) Decision 
 		return d
 	}
 
-	subject := subject{pod: pod, cluster: cluster, namespaceLabels: namespaceLabels, resources: resourceNames(&pod.Spec)}
+	matcher := podMatcher{pod: pod, cluster: cluster, namespaceLabels: namespaceLabels, resources: resourceNames(&pod.Spec)}
 	for i := range cfg.Pools {
 		pool := &cfg.Pools[i]
 		for j := range pool.Match {
-			if subject.matches(&pool.Match[j]) {
+			if matcher.matches(&pool.Match[j]) {
 				d.Pool, d.Rule = pool, Rule{Match: &pool.Match[j], Index: j}
 				return d
 			}
@@ -64,15 +64,15 @@ func choosePool(cfg *config.Config, pod *corev1.Pod, cluster *Cluster) Decision 
 	return d
 }
 
-// subject is a pod with what is worked out once for all match entries.
-type subject struct {
+// podMatcher tests one pod against match entries. It holds the facts that all entries share.
+type podMatcher struct {
 	pod             *corev1.Pod
 	cluster         *Cluster
 	namespaceLabels map[string]string
 	resources       []string
 }
 
-func (s *subject) matches(m *config.Match) bool {
+func (s *podMatcher) matches(m *config.Match) bool {
 	spec := &s.pod.Spec
 	return (m.Namespaces == nil || m.Namespaces.Match(s.pod.Namespace)) &&
 		(m.Resources == nil || slices.ContainsFunc(s.resources, m.Resources.Match)) &&
@@ -83,10 +83,10 @@ func (s *subject) matches(m *config.Match) bool {
 		(m.DeviceClasses == nil || s.cluster.claimsDevice(s.pod, m.DeviceClasses))
 }
 
-// resourceNames lists the resources that some container asks for more than none of.
+// resourceNames lists the resources that some container requests or limits at more than zero.
 func resourceNames(spec *corev1.PodSpec) []string {
 	names := make([]string, 0, 8)
-	note := func(resources *corev1.ResourceRequirements) {
+	collect := func(resources *corev1.ResourceRequirements) {
 		for _, list := range [...]corev1.ResourceList{resources.Requests, resources.Limits} {
 			for name, quantity := range list {
 				if quantity.Sign() > 0 {
@@ -96,10 +96,10 @@ func resourceNames(spec *corev1.PodSpec) []string {
 		}
 	}
 	for i := range spec.Containers {
-		note(&spec.Containers[i].Resources)
+		collect(&spec.Containers[i].Resources)
 	}
 	for i := range spec.InitContainers {
-		note(&spec.InitContainers[i].Resources)
+		collect(&spec.InitContainers[i].Resources)
 	}
 	slices.Sort(names)
 	return slices.Compact(names)

@@ -12,7 +12,7 @@ import (
 	"github.com/nodewake/nodewake/internal/fit"
 )
 
-// The label that people set, and the annotations that routing leaves.
+// The label that people set, and the annotations that routing writes.
 const (
 	PoolLabel             = "nodewake.io/pool"
 	RoutedAnnotation      = "nodewake.io/routed-to"
@@ -93,7 +93,7 @@ func Route(cfg *config.Config, pod *corev1.Pod, cluster *Cluster, now time.Time)
 	return d
 }
 
-// Contradiction says how the pod's own wishes rule out nodes with these labels.
+// Contradiction says how the pod's own selector or affinity excludes nodes with these labels. It is empty if they do not.
 func Contradiction(spec *corev1.PodSpec, selector map[string]string) string {
 	for key, have := range spec.NodeSelector {
 		if want, ok := selector[key]; ok && have != want {

@@ -29,6 +29,14 @@ var notExempt = not(anyOf(
 	annotated(corev1.MirrorPodAnnotationKey),
 ))
 
+// routedPool is the pool that an earlier review gave the pod, or the empty string.
+var routedPool = celf(`object.metadata.?annotations[?%s].orValue(%s[?%s].orValue(""))`,
+	routing.RoutedAnnotation, podLabels, routing.PinnedLabel)
+
+// routed keeps an entry matching a pod that a later webhook has changed. The API server tests
+// the conditions again before a second review, and that review may have a pin to withdraw.
+var routed = celf(`%s != ""`, routedPool)
+
 func annotated(key string) cel { return celf(`object.metadata.?annotations[?%s].hasValue()`, key) }
 
 // mayMatch holds for every pod that one of the matches holds for. It leaves namespace

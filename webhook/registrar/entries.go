@@ -68,6 +68,7 @@ func matchTargets(cfg *config.Config) []target {
 	type group struct {
 		namespaces []requirement
 		matches    []config.Match
+		pools      []string
 	}
 	groups := []*group{{}}
 	bySelector := map[string]*group{fmt.Sprint([]requirement(nil)): groups[0]}
@@ -80,22 +81,34 @@ func matchTargets(cfg *config.Config) []target {
 				groups = append(groups, bySelector[key])
 			}
 			bySelector[key].matches = append(bySelector[key].matches, match)
+			bySelector[key].pools = append(bySelector[key].pools, pool.Name)
 		}
 	}
 
 	// A pod that is too large to judge is reviewed. The test comes first, to spare the rest.
 	large := tooLarge(cfg.Pools)
 	anywhere := anyOf(large, mayMatch(groups[0].matches))
-	targets := []target{unlabelledTarget("match", condition{"may-match", anywhere})}
+	targets := []target{unlabelledTarget("match", condition{"may-match", orRouted(anywhere)})}
 	for i, g := range groups[1:] {
-		t := unlabelledTarget(fmt.Sprintf("namespace-selector-%d", i+1), condition{"may-match", anyOf(large, mayMatch(g.matches))})
+		// Naming the pools keeps this entry from repeating the review of a pod that the first entry routed elsewhere.
+		routedHere := celf(`%s in %s`, routedPool, slices.Compact(g.pools))
+		mayMatchHere := anyOf(routedHere, large, mayMatch(g.matches))
+		t := unlabelledTarget(fmt.Sprintf("namespace-selector-%d", i+1), condition{"may-match", mayMatchHere})
 		t.namespaces = append(t.namespaces, g.namespaces...)
 		if len(anywhere)*len(groups) <= maxRepeated {
-			t.conditions = append(t.conditions, condition{"not-sent-already", not(anywhere)})
+			t.conditions = append(t.conditions, condition{"not-sent-already", anyOf(routedHere, not(anywhere))})
 		}
 		targets = append(targets, t)
 	}
 	return targets
+}
+
+// orRouted widens a condition for second reviews. An entry that gives no first review needs none.
+func orRouted(first cel) cel {
+	if first == never {
+		return never
+	}
+	return anyOf(routed, first)
 }
 
 func namespacesOf(match *config.Match) []requirement {
@@ -141,7 +154,7 @@ func closedTargets(cfg *config.Config) []target {
 	}
 
 	chosen, notSystem := in(routing.PoolLabel, names...), opposite(in(corev1.LabelMetadataName, metav1.NamespaceSystem))
-	unrouted := condition{"not-routed-yet", not(annotated(routing.RoutedAnnotation))}
+	unrouted := condition{"not-routed-yet", not(routed)}
 	noLabel := condition{"no-pool-label", celf(`%s[?%s].orValue("") == ""`, podLabels, routing.PoolLabel)}
 	return []target{
 		{name: registration.PodLabelTarget, pods: []requirement{chosen}, namespaces: []requirement{notSystem}, conditions: []condition{unrouted}},
@@ -160,7 +173,11 @@ func (o *Options) routingEntries(policy admissionv1.FailurePolicyType, targets .
 		if slices.ContainsFunc(t.conditions, func(c condition) bool { return c.cel == never }) {
 			continue
 		}
-		t.conditions = append([]condition{{"not-exempt", notExempt}}, t.conditions...)
+		eligible := notExempt
+		if policy == admissionv1.Ignore {
+			eligible = orRouted(notExempt)
+		}
+		t.conditions = append([]condition{{"not-exempt", eligible}}, t.conditions...)
 		t.pods = append(t.pods, opposite(in(routing.AppLabel, routing.OwnApp)), opposite(exists(routing.FargateLabel)))
 		if routing.ExemptsNamespace(o.Namespace) {
 			t.namespaces = append(t.namespaces, opposite(in(corev1.LabelMetadataName, o.Namespace)))
@@ -171,7 +188,8 @@ func (o *Options) routingEntries(policy admissionv1.FailurePolicyType, targets .
 }
 
 func (o *Options) probeEntry() admissionv1.MutatingWebhook {
-	return o.entry(admissionv1.Ignore, target{name: registration.ProbeTarget, pods: []requirement{exists(registration.ProbeLabel), in(routing.AppLabel, routing.OwnApp)}})
+	probePods := []requirement{exists(registration.ProbeLabel), in(routing.AppLabel, routing.OwnApp)}
+	return o.entry(admissionv1.Ignore, target{name: registration.ProbeTarget, pods: probePods})
 }
 
 // entry sets every field that the API server would default, so that it reads back as written.
@@ -193,11 +211,13 @@ func (o *Options) entry(policy admissionv1.FailurePolicyType, t target) admissio
 		SideEffects:             new(admissionv1.SideEffectClassNone),
 		TimeoutSeconds:          new(int32(timeoutSeconds)),
 		AdmissionReviewVersions: []string{"v1"},
-		// The patch only adds, so a second look could take nothing back.
-		ReinvocationPolicy: new(admissionv1.NeverReinvocationPolicy),
+		// A later webhook may change the pod so that its pin is wrong.
+		ReinvocationPolicy: new(admissionv1.IfNeededReinvocationPolicy),
 	}
 	if policy == admissionv1.Fail {
 		entry.Name = t.name + registration.FailClosedSuffix
+		// The entry that fails open gives the second review, even if its first call failed.
+		entry.ReinvocationPolicy = new(admissionv1.NeverReinvocationPolicy)
 	}
 	for _, c := range t.conditions {
 		if c.cel != always {

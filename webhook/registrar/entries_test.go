@@ -44,18 +44,19 @@ func testAgreement(t *testing.T, api *apiServer) {
 			_, podLabelled := pod.Labels[routing.PoolLabel]
 			namespaceLabel, namespaceLabelled := namespaceLabels[pod.Namespace][routing.PoolLabel]
 			claims := len(pod.Spec.ResourceClaims) > 0
+			routed := pod.Annotations[routing.RoutedAnnotation] != ""
 			if decision.Outcome != routing.Untouched || decision.Warning != "" {
 				changed++
 				check(len(open) > 0, "a pod that routing would change is reviewed")
-			} else if !podLabelled && !namespaceLabelled && !claims {
+			} else if !podLabelled && !namespaceLabelled && !claims && !routed {
 				spared++
 				check(len(open) == 0, "an unrelated pod is not reviewed")
 			}
-			check(len(open) < 2 || !slices.ContainsFunc(open, func(name string) bool { return !strings.HasPrefix(name, "namespace-selector-") }),
-				"only overlapping namespace selectors review a pod twice")
+			otherEntry := slices.ContainsFunc(open, func(name string) bool { return !strings.HasPrefix(name, "namespace-selector-") })
+			check(len(open) < 2 || !otherEntry || routed, "only overlapping namespace selectors review a new pod twice")
 
 			failsClosed := decision.Pool != nil && decision.Pool.FailurePolicy == config.Fail && cfg.Mode == config.Enforce &&
-				pod.Namespace != metav1.NamespaceSystem && pod.Annotations[routing.RoutedAnnotation] == ""
+				pod.Namespace != metav1.NamespaceSystem && !routed
 			check(failsClosed || len(closed) == 0, "only a pod of a pool with Fail can be refused")
 			if undecidable := claims || cfg.UsesNamespaceSelector() || namespaceLabelled && namespaceLabel == ""; failsClosed && !undecidable {
 				refusable++
@@ -155,7 +156,8 @@ func testQuoting(t *testing.T, api *apiServer) {
 func TestAtURL(t *testing.T) {
 	for address, host := range map[string]string{
 		"https://hooks.example.com/mutate": "hooks.example.com", "https://[::1]:9443/mutate": "::1",
-		"http://example.com/mutate": "", "example.com:9443": "", "https:///mutate": "", "https://example.com/?a=b": "", "https://me:secret@example.com": "",
+		"http://example.com/mutate": "", "example.com:9443": "", "https:///mutate": "",
+		"https://example.com/?a=b": "", "https://me:secret@example.com": "",
 	} {
 		endpoint, err := AtURL(address)
 		assert.Equal(t, host, endpoint.Host, address)

@@ -29,8 +29,8 @@ type router struct {
 }
 
 func (r router) Default(_ context.Context, pod *corev1.Pod) error {
-	decision := routing.Route(r.config, pod, r.cluster, time.Now())
-	*pod = *decision.Applied(pod)
+	admitted, _ := routing.Admit(r.config, pod, r.cluster, time.Now())
+	*pod = *admitted
 	return nil
 }
 

@@ -1,7 +1,7 @@
 package webhook
 
 import (
-	"fmt"
+	"encoding/json"
 	"reflect"
 	"strings"
 	"testing"
@@ -14,18 +14,22 @@ import (
 
 func repeated(item string, count int) string { return strings.Repeat(item+",", count-1) + item }
 
-// The fields are taken from the view, so that one which is added there must be counted too.
-func TestEveryPartOfAPodThatCanGrowIsCounted(t *testing.T) {
-	long := "[" + repeated("{}", maxItems+2) + "]"
-	for part := range reflect.TypeFor[podView]().Fields() {
-		for field := range part.Type.Fields() {
-			if field.Type.Kind() == reflect.String || field.Type == reflect.TypeFor[*string]() || field.Type == reflect.TypeFor[*annotationsView]() {
-				continue
+func TestNoUncountedFieldIsDecoded(t *testing.T) {
+	var check func(reflect.Type)
+	check = func(decoded reflect.Type) {
+		switch kind := decoded.Kind(); {
+		case decoded == reflect.TypeFor[quantity](), reflect.PointerTo(decoded).Implements(reflect.TypeFor[json.Unmarshaler]()):
+		case kind == reflect.Pointer, kind == reflect.Slice, kind == reflect.Map:
+			check(decoded.Elem())
+		case kind == reflect.Struct:
+			for field := range decoded.Fields() {
+				name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+				assert.NotContains(t, uncountedFields, name, "in %s", decoded)
+				check(field.Type)
 			}
-			pod := fmt.Sprintf(`{%q:{%q:%s}}`, part.Tag.Get("json"), field.Tag.Get("json"), long)
-			assert.ErrorIs(t, checkItems([]byte(reviewOf(pod))), errTooManyItems, field.Name)
 		}
 	}
+	check(reflect.TypeFor[podView]())
 }
 
 func TestAPodOfTooManyItemsIsAdmittedWithAWarning(t *testing.T) {
@@ -39,12 +43,13 @@ func TestAPodOfTooManyItemsIsAdmittedWithAWarning(t *testing.T) {
 		response := admit(t, h, reviewOf(strings.Replace(gpuPod, `"spec":{`, `"spec":{`+fields+",", 1)))
 		assert.Nil(t, response.Patch, name)
 		require.Len(t, response.Warnings, 1, name)
-		assert.Contains(t, response.Warnings[0], "over 10000 items", name)
+		assert.Contains(t, response.Warnings[0], "over 20000 fields", name)
 	}
 }
 
 func TestWhatRoutingSkipsIsNotCounted(t *testing.T) {
 	env := `"env":[` + repeated(`{"name":"A","value":"1,2"}`, 2*maxItems) + `],"resources"`
-	pod := strings.NewReplacer(`"resources"`, env, `"metadata":{`, `"metadata":{"annotations":{"a":"`+repeated("1", 2*maxItems)+`"}`).Replace(gpuPod)
+	annotations := `"metadata":{"annotations":{"a":"` + repeated("1", 2*maxItems) + `"}`
+	pod := strings.NewReplacer(`"resources"`, env, `"metadata":{`, annotations).Replace(gpuPod)
 	assert.NotNil(t, admit(t, newTestHandler(t, &routing.Cluster{}), reviewOf(pod)).Patch)
 }
