@@ -25,6 +25,8 @@ type InstanceType struct {
 	GPUModel string
 	// Interfaces counts those of the default network card.
 	Interfaces, AddressesPerInterface int64
+	// NetworkCards is at least 1. EFAInterfaces is the most that an instance may have.
+	NetworkCards, EFAInterfaces int64
 	// Nitro instances can be given address prefixes.
 	Nitro, BareMetal bool
 	InstanceStoreGB  int64
@@ -73,6 +75,12 @@ func count(n *int32) int64 { return int64(aws.ToInt32(n)) }
 
 func (t *InstanceType) readNetwork(network *ec2types.NetworkInfo) {
 	t.Interfaces, t.AddressesPerInterface = count(network.MaximumNetworkInterfaces), count(network.Ipv4AddressesPerInterface)
+	t.NetworkCards = max(count(network.MaximumNetworkCards), 1)
+	if network.EfaInfo != nil {
+		t.EFAInterfaces = count(network.EfaInfo.MaximumEfaInterfaces)
+	} else if aws.ToBool(network.EfaSupported) {
+		t.EFAInterfaces = t.NetworkCards
+	}
 	for _, card := range network.NetworkCards {
 		if count(card.NetworkCardIndex) == count(network.DefaultNetworkCardIndex) && card.MaximumNetworkInterfaces != nil {
 			t.Interfaces = count(card.MaximumNetworkInterfaces)

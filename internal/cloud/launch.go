@@ -2,14 +2,13 @@ package cloud
 
 import (
 	"cmp"
-	"encoding/base64"
-	"regexp"
 	"strconv"
 	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	asgtypes "github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
+	corev1 "k8s.io/api/core/v1"
 )
 
 // Launch is one version of a launch template, or a launch configuration.
@@ -25,6 +24,15 @@ type Launch struct {
 	HasUserData   bool
 	// MayUseInstanceStore is set if the user data looks as if it moves the kubelet's files to local disks.
 	MayUseInstanceStore bool
+	// NodeLabels and NodeTaints are those that the user data gives the kubelet, as far as they can be read.
+	NodeLabels map[string]string
+	NodeTaints []corev1.Taint
+
+	// The fields below tie a template to some instance types or zones. They are zero if it does not set them.
+	NetworkCards, CPUCores int64
+	PlacementGroup, Zone   string
+	// CapacityReservation is a reservation's ID, the ARN of a group of them, or the preference to use nothing else.
+	CapacityReservation string
 }
 
 // Image is an AMI.
@@ -32,18 +40,6 @@ type Image struct {
 	Name       string
 	Windows    bool
 	VolumesGiB map[string]int64
-}
-
-// The settings of nodeadm, of AL2's scripts and of Bottlerocket that put ephemeral storage on local disks.
-var instanceStoreSetup = regexp.MustCompile(`(?i)raid|localStorage|local-disks|ephemeral-storage`)
-
-func (l *Launch) readUserData(encoded *string) {
-	text := aws.ToString(encoded)
-	if decoded, err := base64.StdEncoding.DecodeString(text); err == nil {
-		text = string(decoded)
-	}
-	l.HasUserData = strings.TrimSpace(text) != ""
-	l.MayUseInstanceStore = instanceStoreSetup.MatchString(text)
 }
 
 func launchFromTemplate(version *ec2types.LaunchTemplateVersion) *Launch {
@@ -65,6 +61,21 @@ func launchFromTemplate(version *ec2types.LaunchTemplateVersion) *Launch {
 	for _, nic := range data.NetworkInterfaces {
 		if kind := aws.ToString(nic.InterfaceType); kind == "efa" || kind == "efa-only" {
 			l.EFAInterfaces++
+		}
+		l.NetworkCards = max(l.NetworkCards, count(nic.NetworkCardIndex)+1)
+	}
+	if data.CpuOptions != nil {
+		l.CPUCores = count(data.CpuOptions.CoreCount)
+	}
+	if p := data.Placement; p != nil {
+		l.PlacementGroup, l.Zone = cmp.Or(aws.ToString(p.GroupName), aws.ToString(p.GroupId)), aws.ToString(p.AvailabilityZone)
+	}
+	if r := data.CapacityReservationSpecification; r != nil {
+		if target := r.CapacityReservationTarget; target != nil {
+			l.CapacityReservation = cmp.Or(aws.ToString(target.CapacityReservationId), aws.ToString(target.CapacityReservationResourceGroupArn))
+		}
+		if r.CapacityReservationPreference == ec2types.CapacityReservationPreferenceCapacityReservationsOnly {
+			l.CapacityReservation = cmp.Or(l.CapacityReservation, string(r.CapacityReservationPreference))
 		}
 	}
 	return l
