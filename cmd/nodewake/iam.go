@@ -40,7 +40,8 @@ func newIAMPolicyCommand(app *app) *cobra.Command {
 	flags.StringVar(&scope.Cluster, "cluster", "", "EKS cluster (default: the config's)")
 	flags.StringVar(&scope.Region, "region", "", "limit the policy to this region (default: any)")
 	flags.StringVar(&scope.Account, "account", "", "limit the policy to this account id (default: any)")
-	flags.StringVar(&scope.NodeRole, "node-role", "", "for provision: `name` of the one role that new nodes may get (default: any)")
+	flags.StringVar(&scope.NodeRole, "node-role", "",
+		"for provision: `ARN`, or path/name, of the one role that new nodes may get (default: any)")
 	cobra.CheckErr(cmd.MarkFlagRequired("for"))
 	return cmd
 }

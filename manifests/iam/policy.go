@@ -32,15 +32,15 @@ type Scope struct {
 	Cluster, Region, Account string
 	// SelfManaged takes in the cluster's ASGs that belong to no managed node group.
 	SelfManaged bool
-	// NodeRole is the role that provisioned nodes get, as its path and name. Empty means any.
+	// NodeRole is the role that provisioned nodes get, as its ARN, or its path and name. Empty means any.
 	NodeRole string
 }
 
-// None of these admits what IAM reads as a wildcard, a variable or an ARN's separator.
+// None of these admits what IAM reads as a wildcard, a variable or a stray separator of an ARN.
 var (
 	clusterName = regexp.MustCompile(`^[0-9A-Za-z][0-9A-Za-z_-]{0,99}$`)
 	regionName  = regexp.MustCompile(`^[a-z]+(-[a-z]+)+-[0-9]+$`)
-	roleName    = regexp.MustCompile(`^([\w+=,.@-]+/)*[\w+=,.@-]{1,64}$`)
+	roleName    = regexp.MustCompile(`^(arn:aws[a-z-]*:iam::[0-9]{12}:role/|/)?([\w+=,.@-]+/)*[\w+=,.@-]{1,64}$`)
 	accountID   = regexp.MustCompile(`^[0-9]{12}$`)
 )
 
@@ -53,7 +53,9 @@ func (s Scope) validate() error {
 	case s.Account != "" && !accountID.MatchString(s.Account):
 		return fmt.Errorf("account %q: want 12 digits", s.Account)
 	case s.NodeRole != "" && !roleName.MatchString(s.NodeRole):
-		return fmt.Errorf("node role %q: want what follows role/ in its ARN", s.NodeRole)
+		return fmt.Errorf("node role %q: want the role's ARN, or its path and name, which follow role/ in the ARN", s.NodeRole)
+	case s.Account != "" && strings.HasPrefix(s.NodeRole, "arn:") && !strings.Contains(s.NodeRole, ":"+s.Account+":"):
+		return fmt.Errorf("node role %q: it is not in account %s", s.NodeRole, s.Account)
 	default:
 		return nil
 	}

@@ -2,6 +2,7 @@ package iam_test
 
 import (
 	"encoding/json"
+	"slices"
 	"strings"
 	"testing"
 
@@ -66,5 +67,24 @@ func TestOnlyReadsReachEveryResource(t *testing.T) {
 				}
 			}
 		}
+	}
+}
+
+func TestTheNodeRoleIsAnARNOrAPathAndName(t *testing.T) {
+	const arn = "arn:aws:iam::123456789012:role/eks/node"
+	policyFor := func(role string) (iam.Policy, error) {
+		return iam.For("provision", iam.Scope{Cluster: "prod", Region: "eu-west-1", Account: "123456789012", NodeRole: role})
+	}
+	for _, role := range []string{arn, "eks/node", "/eks/node"} {
+		policy, err := policyFor(role)
+		require.NoError(t, err, role)
+		at := slices.IndexFunc(policy.Statement, func(s iam.Statement) bool { return s.Sid == "EKSPassNodeRole" })
+		assert.Equal(t, arn, policy.Statement[at].Resource, role)
+	}
+	for _, role := range []string{
+		arn + "*", "arn:aws:iam::*:role/node", "arn:aws:iam::123456789012:user/node", "arn:aws:iam::210987654321:role/node",
+	} {
+		_, err := policyFor(role)
+		assert.ErrorContains(t, err, "node role", role)
 	}
 }

@@ -2,8 +2,8 @@ package iam
 
 import (
 	"cmp"
-	"maps"
 	"slices"
+	"strings"
 
 	"github.com/nodewake/nodewake/internal/catalog"
 )
@@ -15,16 +15,16 @@ func provisionStatements(s Scope) []Statement {
 	owned := func(prefix string) Condition {
 		return Condition{"StringEquals": {prefix + catalog.OwnerTag: {tags[catalog.OwnerTag]}}}
 	}
-	onlyOwnTags := owned("aws:RequestTag/")
-	onlyOwnTags["ForAllValues:StringLike"] = map[string][]string{"aws:TagKeys": slices.Sorted(maps.Keys(tags))}
+	// Other tags may come with the ownership tag: those of the group that a pool copies are not known here.
+	withOwnerTag := owned("aws:RequestTag/")
 	cluster, ownGroups := s.arn("eks", "cluster/"+s.Cluster), s.arn("eks", "nodegroup/"+s.Cluster+"/"+catalog.NamePrefix+"*/*")
 	ownASGs := asgTagIs("eks:cluster-name", s.Cluster)
 	ownASGs["StringLike"] = map[string][]string{"autoscaling:ResourceTag/eks:nodegroup-name": {catalog.NamePrefix + "*"}}
 
-	return slices.Concat(modelReads(s), []Statement{
+	return slices.Concat(modelReads(s, "autoscaling:DescribeScalingActivities"), []Statement{
 		s.onCluster("ReadCluster", "eks:DescribeCluster"),
-		allow("CreateOwnGroups", cluster, onlyOwnTags, "eks:CreateNodegroup", "eks:TagResource"),
-		allow("TagOwnGroups", ownGroups, onlyOwnTags, "eks:TagResource"),
+		allow("CreateOwnGroups", cluster, withOwnerTag, "eks:CreateNodegroup", "eks:TagResource"),
+		allow("TagOwnGroups", ownGroups, withOwnerTag, "eks:TagResource"),
 		allow("ChangeOwnGroups", ownGroups, owned("aws:ResourceTag/"), "eks:DeleteNodegroup", "eks:UpdateNodegroupConfig"),
 		s.onASGs("WriteFirstTemplateTags", withOwnTagKeys(ownASGs), "autoscaling:CreateOrUpdateTags"),
 	}, checkedByEKS(s))
@@ -35,7 +35,10 @@ func checkedByEKS(s Scope) []Statement {
 	role := func(name string) string {
 		return "arn:" + s.partition() + ":iam::" + cmp.Or(s.Account, "*") + ":role/" + name
 	}
-	nodeRole := role(cmp.Or(s.NodeRole, "*"))
+	nodeRole := role(cmp.Or(strings.TrimPrefix(s.NodeRole, "/"), "*"))
+	if strings.HasPrefix(s.NodeRole, "arn:") {
+		nodeRole = s.NodeRole
+	}
 	return []Statement{
 		allow("EKSPassNodeRole", nodeRole, Condition{"StringEquals": {"iam:PassedToService": {"eks.amazonaws.com"}}}, "iam:PassRole"),
 		allow("EKSCheckNodeRole", nodeRole, nil, "iam:GetRole", "iam:ListAttachedRolePolicies"),

@@ -193,8 +193,8 @@ func TestIAMPolicyCoversProvision(t *testing.T) {
 
 	policy := printedPolicy(t, s.aws, "provision", "--node-role", "node")
 	assert.ElementsMatch(t, []string{
-		// Other kinds of from group need the first two, and EKS itself checks the rest.
-		"ec2:DescribeImages", "ec2:DescribeLaunchTemplates",
+		// Other kinds of from group need the first three, and EKS itself checks the rest.
+		"ec2:DescribeImages", "ec2:DescribeLaunchTemplates", "autoscaling:DescribeScalingActivities",
 		"ec2:CreateTags", "ec2:RunInstances", "eks:TagResource", "iam:GetRole", "iam:ListAttachedRolePolicies", "iam:PassRole",
 	}, slices.Compact(slices.Sorted(slices.Values(assertPolicyAllowsCalls(t, policy, s.aws)))))
 
