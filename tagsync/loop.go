@@ -68,8 +68,8 @@ func (l *Loop) pass(ctx context.Context) (succeeded bool) {
 
 func (l *Loop) record(result *Result) {
 	plans := map[string]*tagplan.Plan{}
-	for _, plan := range result.Plans {
-		name := plan.Group.Name
+	for _, g := range result.Groups {
+		name, plan := g.Name, g.Plan
 		plans[name] = plan
 		last := l.last[name]
 		if last == nil || last.Group.ASGName() != plan.Group.ASGName() {

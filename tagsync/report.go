@@ -7,8 +7,6 @@ import (
 	"strings"
 
 	"github.com/nodewake/nodewake/internal/autoscaler"
-	"github.com/nodewake/nodewake/internal/cluster"
-	"github.com/nodewake/nodewake/internal/fit"
 	"github.com/nodewake/nodewake/internal/nodemodel"
 	"github.com/nodewake/nodewake/internal/tagplan"
 	"github.com/nodewake/nodewake/internal/text"
@@ -37,12 +35,13 @@ type GroupReport struct {
 	plan *tagplan.Plan
 }
 
-// Report describes the result. Pending pods and daemons may be nil.
-func (r *Result) Report(pending []cluster.Pending, daemons []*fit.Pod) *Report {
+// Report describes the result.
+func (r *Result) Report() *Report {
 	report := &Report{Groups: []GroupReport{}, Applied: r.Applied}
-	for _, plan := range r.Plans {
+	for _, g := range r.Groups {
+		plan := g.Plan
 		group := GroupReport{
-			Name: plan.Group.Name, ASG: plan.Group.ASGName(), Sources: plan.Sources, Wakes: cluster.Wakes(plan, pending, daemons), plan: plan,
+			Name: g.Name, ASG: g.ASGName(), Sources: plan.Sources, Wakes: g.WokenBySync(r.Snapshot.Waiting), plan: plan,
 			Set: map[string]string{}, Remove: append([]string{}, plan.Remove...), Skipped: append([]tagplan.Skipped{}, plan.Skipped...),
 		}
 		maps.Copy(group.Set, plan.Set)

@@ -2,6 +2,7 @@
 package tagsync
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,48 +10,41 @@ import (
 	"slices"
 	"time"
 
-	appsv1 "k8s.io/api/apps/v1"
-	corev1 "k8s.io/api/core/v1"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"github.com/nodewake/nodewake/internal/cloud"
 	"github.com/nodewake/nodewake/internal/cluster"
 	"github.com/nodewake/nodewake/internal/config"
-	"github.com/nodewake/nodewake/internal/fit"
 	"github.com/nodewake/nodewake/internal/inventory"
-	"github.com/nodewake/nodewake/internal/nodemodel"
 	"github.com/nodewake/nodewake/internal/tagplan"
 )
 
 // LeaseName is the Lease that a running syncer holds.
 const LeaseName = "nodewake-sync"
 
-// ErrUnknownGroup is a group to forget that the syncer does not look after.
+// ErrUnknownGroup means that a group to forget is not one that the syncer looks after.
 var ErrUnknownGroup = errors.New("no such group is synced")
 
 // Syncer makes passes over one cluster's groups.
 type Syncer struct {
-	Reader *cloud.Reader
+	Source *cluster.Source
 	Config func() *config.Config
 	Log    *slog.Logger
 	// DryRun writes nothing anywhere.
 	DryRun bool
-	// Forget names groups whose learned values are to be dropped. A pass then changes no other.
+	// Forget names groups whose learned values are to be dropped. A pass then changes no other group.
 	Forget []string
-
-	// Nodes may fail, and the pass goes on without learning.
-	Nodes func(context.Context) ([]*corev1.Node, error)
-	// ConfigMaps is where the inventory is published. Without it, DaemonSets is not needed.
+	// KeepLearned stops a pass from removing any other learned value.
+	KeepLearned bool
+	// ConfigMaps is where the inventory is published. It may be nil.
 	ConfigMaps corev1client.ConfigMapInterface
-	DaemonSets func(context.Context) ([]*appsv1.DaemonSet, error)
-	// Planned, if set, adds the sizes that are yet to be provisioned to the inventory. Its entries count even if it fails.
-	Planned func(context.Context, *config.Config, []*cloud.Group) ([]inventory.Entry, error)
 }
 
 // Result is the outcome of a pass.
 type Result struct {
-	// Plans leaves out the groups that the config excludes.
-	Plans []*tagplan.Plan
+	Snapshot *cluster.Snapshot
+	// Groups are those that the pass was for. It leaves out the groups that the config excludes.
+	Groups []*cluster.Group
 	// Applied is false for a dry run, and in audit mode.
 	Applied bool
 	// Unpublished is a failure to publish the inventory.
@@ -60,46 +54,43 @@ type Result struct {
 // Err joins all that went wrong.
 func (r *Result) Err() error {
 	var errs []error
-	for _, plan := range r.Plans {
-		if plan.Err != nil {
-			errs = append(errs, fmt.Errorf("node group %q: %w", plan.Group.Name, plan.Err))
+	for _, g := range r.Groups {
+		if g.Plan.Err != nil {
+			errs = append(errs, fmt.Errorf("node group %q: %w", g.Name, g.Plan.Err))
 		}
 	}
 	return errors.Join(append(errs, r.Unpublished)...)
 }
 
-// Pass brings every group's tags up to date. It fails only if it could not begin: the rest is in the result.
+// Pass brings every group's tags up to date. It fails only if it could not begin: other failures are in the result.
 func (s *Syncer) Pass(ctx context.Context) (*Result, error) {
-	cfg := s.Config()
-	// A node that is read first has its instance in the ASG that is read after.
-	nodes, unreadNodes := s.Nodes(ctx)
-	if unreadNodes != nil {
-		s.Log.Warn("learning nothing new, since nodes cannot be read", "error", unreadNodes)
+	publishes, parts := s.ConfigMaps != nil && !s.DryRun, cluster.AllGroups|cluster.TagInputs
+	if publishes {
+		parts |= cluster.ProvisionedPools
 	}
-	groups, err := s.Reader.Groups(ctx, cfg.Sync.SelfManaged)
+	snapshot, err := s.gather(ctx, parts)
 	if err != nil {
 		return nil, err
 	}
-	planner := tagplan.Planner{Config: cfg, Nodes: nodemodel.IndexNodes(nodes), Now: time.Now(), Forget: s.Forget}
-	plans := planner.Plans(groups)
-	result := &Result{
-		Plans: slices.DeleteFunc(slices.Clone(plans), func(p *tagplan.Plan) bool {
-			return p.Excluded || len(s.Forget) > 0 && !slices.Contains(s.Forget, p.Group.Name)
-		}),
-		Applied: !s.DryRun && cfg.Mode != config.Audit,
+	if snapshot.Nodes.Err != nil {
+		s.Log.Warn("learning nothing new, since nodes cannot be read", "error", snapshot.Nodes.Err)
+	} else if err := snapshot.KubernetesErr(); err != nil {
+		s.Log.Warn("deciding the tags without some facts from Kubernetes", "error", err)
+	}
+	result := &Result{Snapshot: snapshot, Applied: !s.DryRun && snapshot.Config.Mode != config.Audit}
+	for _, g := range snapshot.Groups {
+		if !g.Plan.Excluded && (len(s.Forget) == 0 || slices.Contains(s.Forget, g.Name)) {
+			result.Groups = append(result.Groups, g)
+		}
 	}
 	for _, name := range s.Forget {
-		if !slices.ContainsFunc(result.Plans, func(p *tagplan.Plan) bool { return p.Group.Name == name }) {
+		if !slices.Contains(result.Groups, snapshot.Group(name)) {
 			return nil, fmt.Errorf("--forget %s: %w", name, ErrUnknownGroup)
 		}
 	}
 	s.apply(ctx, result)
-
-	if s.ConfigMaps != nil && !s.DryRun {
-		if err = unreadNodes; err == nil {
-			err = s.publish(ctx, planner, groups, plans)
-		}
-		if err != nil {
+	if publishes {
+		if err := s.publish(ctx, snapshot); err != nil {
 			result.Unpublished = fmt.Errorf("cannot publish the inventory: %w", err)
 		}
 	}
@@ -108,27 +99,34 @@ func (s *Syncer) Pass(ctx context.Context) (*Result, error) {
 
 // Remove takes nodewake's tags off every group, excluded or not.
 func (s *Syncer) Remove(ctx context.Context) (*Result, error) {
-	groups, err := s.Reader.Groups(ctx, s.Config().Sync.SelfManaged)
+	snapshot, err := s.gather(ctx, cluster.AllGroups)
 	if err != nil {
 		return nil, err
 	}
-	result := &Result{Applied: !s.DryRun}
-	for _, g := range groups {
-		result.Plans = append(result.Plans, tagplan.PlanRemoval(g))
+	for _, g := range snapshot.Groups {
+		g.Plan = tagplan.PlanRemoval(g.Group)
 	}
+	result := &Result{Snapshot: snapshot, Groups: snapshot.Groups, Applied: !s.DryRun}
 	s.apply(ctx, result)
 	return result, nil
+}
+
+func (s *Syncer) gather(ctx context.Context, parts cluster.Parts) (*cluster.Snapshot, error) {
+	snapshot := s.Source.Gather(ctx, cluster.Request{Config: s.Config(), Parts: parts, Forget: s.Forget, KeepLearned: s.KeepLearned})
+	return snapshot, snapshot.NodeGroups.Err
 }
 
 func (s *Syncer) apply(ctx context.Context, result *Result) {
 	if !result.Applied {
 		return
 	}
-	cloud.Each(result.Plans, func(plan *tagplan.Plan) {
-		switch err := plan.Apply(ctx, s.Reader.AutoScaling); {
+	clients := s.Source.AWS.Value.Clients
+	cloud.Each(result.Groups, func(g *cluster.Group) {
+		plan := g.Plan
+		switch err := plan.Apply(ctx, clients.AutoScaling); {
 		case err == nil:
 			plan.Applied = true
-		case !cloud.IsDenied(err) && s.Reader.Gone(ctx, plan.Group.ASGName()):
+		case !cloud.IsDenied(err) && clients.Gone(ctx, g.ASGName()):
 			plan.Set, plan.Remove = nil, nil
 		case plan.Err != nil:
 			plan.Err = fmt.Errorf("%w; %w", err, plan.Err)
@@ -138,19 +136,15 @@ func (s *Syncer) apply(ctx context.Context, result *Result) {
 	})
 }
 
-func (s *Syncer) publish(ctx context.Context, planner tagplan.Planner, groups []*cloud.Group, plans []*tagplan.Plan) error {
-	ctx, cancel := context.WithTimeout(ctx, time.Minute)
-	defer cancel()
-	daemonSets, err := s.DaemonSets(ctx)
-	if err != nil {
+func (s *Syncer) publish(ctx context.Context, snapshot *cluster.Snapshot) error {
+	if err := cmp.Or(snapshot.Nodes.Err, snapshot.DaemonSets.Err); err != nil {
 		return err
 	}
-	var planned []inventory.Entry
-	if s.Planned != nil {
-		if planned, err = s.Planned(ctx, planner.Config, groups); err != nil {
-			s.Log.Warn("the inventory lacks the sizes of pools that cannot be provisioned", "error", err)
-		}
+	if err := snapshot.Planned.Err; err != nil {
+		s.Log.Warn("the inventory lacks the sizes of pools that cannot be provisioned", "error", err)
 	}
-	entries := cluster.Entries(plans, planned, planner.Nodes, fit.DaemonPods(daemonSets))
-	return inventory.Publish(ctx, s.ConfigMaps, inventory.Inventory{Time: planner.Now.UTC().Truncate(time.Second), Entries: entries})
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	entries := cluster.Entries(snapshot.Plans(), snapshot.Planned.Value, snapshot.Instances, snapshot.Daemons)
+	return inventory.Publish(ctx, s.ConfigMaps, inventory.Inventory{Time: snapshot.Now.UTC().Truncate(time.Second), Entries: entries})
 }

@@ -10,6 +10,8 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/klog/v2"
 
+	"github.com/nodewake/nodewake/internal/cloud"
+	"github.com/nodewake/nodewake/internal/cluster"
 	"github.com/nodewake/nodewake/internal/config"
 	"github.com/nodewake/nodewake/internal/daemon"
 	"github.com/nodewake/nodewake/internal/kube"
@@ -64,40 +66,22 @@ func (a *app) start(cmd *cobra.Command) error {
 	return err
 }
 
-// connectKube returns kube.ErrNoCluster, as a usage error, when there is no kubeconfig.
-func (a *app) connectKube() (*kube.Client, error) {
-	client, err := kube.Connect(a.kubeconfig, a.kubeContext)
-	if err != nil {
-		return nil, usageError{err}
-	}
-	return client, nil
-}
-
 // connectKubeIfAny returns no client, and no error, when there is no kubeconfig and none is required.
 func (a *app) connectKubeIfAny(required bool) (*kube.Client, error) {
-	client, err := a.connectKube()
-	if errors.Is(err, kube.ErrNoCluster) && !required {
-		return nil, nil
+	client, err := kube.Connect(a.kubeconfig, a.kubeContext)
+	if err == nil || errors.Is(err, kube.ErrNoCluster) && !required {
+		return client, nil
 	}
-	return client, err
+	return nil, usageError{err}
 }
 
-// useInstalledConfig takes the config that the chart installed, unless --config is given, and returns
-// its namespace. That is empty if it took none. A namespace, if given, narrows the search.
-func (a *app) useInstalledConfig(ctx context.Context, client *kube.Client, namespace string) string {
-	if a.configPath != "" {
-		return ""
+// newSource returns a source of facts. The client may be nil.
+func newSource(reader cluster.Read[*cloud.Reader], client *kube.Client, namespace string) *cluster.Source {
+	kubernetes := cluster.Read[*kube.Client]{Value: client}
+	if client == nil {
+		kubernetes.Err = kube.ErrNoCluster
 	}
-	installed, namespace, err := kube.InstalledConfig(ctx, client, a.aws.cluster, namespace)
-	if err != nil {
-		a.log.Warn("using the default config, since the installed one cannot be used; give --config", "error", err)
-	}
-	if installed == nil {
-		return ""
-	}
-	a.log.Info("using the installed config", "namespace", namespace)
-	a.config = installed
-	return namespace
+	return cluster.NewSource(reader, kubernetes, namespace)
 }
 
 // newDaemon returns a daemon that reloads the config. Accept, if given, may refuse a new one.

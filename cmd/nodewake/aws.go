@@ -23,15 +23,15 @@ func (f *awsFlags) add(flags *pflag.FlagSet) {
 }
 
 func (a *app) connectAWS(ctx context.Context) (*cloud.Reader, error) {
-	cluster := cmp.Or(a.aws.cluster, a.config.Cluster)
-	if cluster == "" {
+	name := cmp.Or(a.aws.cluster, a.config.Cluster)
+	if name == "" {
 		return nil, usagef("name the EKS cluster with --cluster, or with cluster in the config")
 	}
 	clients, err := cloud.Connect(ctx, a.aws.region, a.aws.profile)
 	if err != nil {
 		return nil, usageError{err}
 	}
-	return cloud.NewReader(clients, cluster), nil
+	return cloud.NewReader(clients, name), nil
 }
 
 // sameCluster refuses a reloaded config that is meant for another cluster.

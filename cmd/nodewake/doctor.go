@@ -8,16 +8,16 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/nodewake/nodewake/internal/cluster"
 	"github.com/nodewake/nodewake/internal/doctor"
-	"github.com/nodewake/nodewake/internal/kube"
 )
 
 type doctorCommand struct {
 	*app
 
-	sources doctor.Sources
-	timeout time.Duration
-	output  *choice
+	namespace, webhookConfiguration string
+	timeout                         time.Duration
+	output                          *choice
 }
 
 func newDoctorCommand(app *app) *cobra.Command {
@@ -34,8 +34,8 @@ uses the config that the chart installed, if there is one.`,
 		RunE: func(cmd *cobra.Command, _ []string) error { return c.run(cmd) },
 	}
 	flags := cmd.Flags()
-	flags.StringVarP(&c.sources.Namespace, "namespace", "n", "", "nodewake's namespace (default: where it is found)")
-	flags.StringVar(&c.sources.WebhookConfiguration, "webhook-configuration", "", "`name` of the MutatingWebhookConfiguration (default: the one that is found)")
+	flags.StringVarP(&c.namespace, "namespace", "n", "", "nodewake's namespace (default: where it is found)")
+	flags.StringVar(&c.webhookConfiguration, "webhook-configuration", "", "`name` of the MutatingWebhookConfiguration (default: the one that is found)")
 	flags.DurationVar(&c.timeout, "timeout", time.Minute, "how long to wait for all reads; checks then go on with what there is")
 	c.output = addOutputFlag(flags)
 	app.aws.add(flags)
@@ -49,18 +49,19 @@ func (c *doctorCommand) run(cmd *cobra.Command) error {
 	}
 	ctx, cancel := context.WithTimeout(cmd.Context(), c.timeout)
 	defer cancel()
-	snapshot, err := c.connect(ctx)
+	source, details, err := c.connect(ctx)
 	if err != nil {
 		return err
 	}
-	if err := cmp.Or(c.sources.Gather(ctx, snapshot), cmd.Context().Err()); err != nil {
+	snapshot, err := doctor.Gather(ctx, source, c.config, details)
+	if err := cmp.Or(err, cmd.Context().Err()); err != nil {
 		return err
 	}
-	report := doctor.Judge(snapshot, time.Now())
+	report := doctor.Judge(snapshot, details)
 	switch err := printReport(cmd.OutOrStdout(), c.output, report); {
 	case err != nil:
 		return err
-	case snapshot.Blind():
+	case snapshot.NodeGroups.Err != nil && snapshot.Nodes.Err != nil:
 		return errors.New("neither the node groups nor the nodes could be read")
 	case report.Count(doctor.Error) > 0:
 		return errReported
@@ -70,30 +71,35 @@ func (c *doctorCommand) run(cmd *cobra.Command) error {
 }
 
 // connect settles the clients and the config. Either AWS or Kubernetes may be missing, but not both.
-func (c *doctorCommand) connect(ctx context.Context) (*doctor.Snapshot, error) {
-	kubernetes, aws := &c.sources.Kube, &c.sources.AWS
-	if kubernetes.Value, kubernetes.Err = c.connectKube(); kubernetes.Err != nil && !errors.Is(kubernetes.Err, kube.ErrNoCluster) {
-		return nil, kubernetes.Err
+func (c *doctorCommand) connect(ctx context.Context) (*cluster.Source, *doctor.Details, error) {
+	client, err := c.connectKubeIfAny(false)
+	if err != nil {
+		return nil, nil, err
 	}
-	snapshot := &doctor.Snapshot{}
-	if kubernetes.Err == nil {
-		// A silent API server must leave time for the reads of AWS.
-		ctx, cancel := context.WithTimeout(ctx, c.timeout/4)
-		defer cancel()
-		snapshot.ConfigFrom = c.useInstalledConfig(ctx, kubernetes.Value, c.sources.Namespace)
-		c.sources.Namespace = cmp.Or(snapshot.ConfigFrom, c.sources.Namespace)
+	// A silent API server must leave time for the reads of AWS.
+	search, cancel := context.WithTimeout(ctx, c.timeout/4)
+	defer cancel()
+	found, err := c.checkInstallation(search, client, c.namespace)
+	if err != nil {
+		return nil, nil, err
 	}
-	if aws.Value, aws.Err = c.connectAWS(ctx); aws.Err != nil && (kubernetes.Err != nil || c.aws.profile != "") {
-		return nil, aws.Err
+	reader := cluster.ReadOf(c.connectAWS(ctx))
+	if reader.Err != nil && (client == nil || c.aws.profile != "") {
+		return nil, nil, reader.Err
 	}
 
-	snapshot.Config = c.config
-	snapshot.Target = doctor.Target{
-		Cluster: cmp.Or(c.aws.cluster, c.config.Cluster), Profile: c.aws.profile,
-		Kubeconfig: c.kubeconfig, Context: c.kubeContext, ConfigPath: c.configPath,
+	details := &doctor.Details{
+		Target: doctor.Target{
+			Cluster: cmp.Or(c.aws.cluster, c.config.Cluster), Profile: c.aws.profile,
+			Kubeconfig: c.kubeconfig, Context: c.kubeContext, ConfigPath: c.configPath,
+		},
+		Webhook: doctor.Webhook{Named: c.webhookConfiguration, Namespace: cmp.Or(c.namespace, found.namespace)},
 	}
-	if aws.Err == nil {
-		snapshot.Region = aws.Value.Region
+	if c.configPath == "" {
+		details.ConfigFrom = found.namespace
 	}
-	return snapshot, nil
+	if reader.Err == nil {
+		details.Region = reader.Value.Region
+	}
+	return newSource(reader, client, details.Webhook.Namespace), details, nil
 }

@@ -7,11 +7,11 @@ import (
 	"io"
 	"os"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/nodewake/nodewake/internal/cluster"
 	"github.com/nodewake/nodewake/internal/explain"
 	"github.com/nodewake/nodewake/internal/kube"
 )
@@ -62,15 +62,14 @@ func (c *explainCommand) run(cmd *cobra.Command, pods []string) error {
 		return err
 	}
 	// The installed config names the cluster too, but only the caller's own word sends explain to AWS.
-	reader, noAWS := c.connectAWS(ctx)
-	asker := &kube.Asker{}
-	if client != nil {
-		asker, c.namespace = kube.NewAsker(ctx, client), cmp.Or(c.namespace, client.Namespace)
-		c.inventoryNamespace = cmp.Or(c.useInstalledConfig(ctx, client, c.inventoryNamespace), c.inventoryNamespace)
-	} else if c.config.UsesNamespaceSelector() {
-		asker.Err = kube.ErrNoCluster
+	reader := cluster.ReadOf(c.connectAWS(ctx))
+	found, err := c.checkInstallation(ctx, client, c.inventoryNamespace)
+	if err != nil {
+		return err
 	}
-	explainer := explain.Explainer{Config: c.config, Now: time.Now()}
+	if c.inventoryNamespace = cmp.Or(c.inventoryNamespace, found.namespace); client != nil {
+		c.namespace = cmp.Or(c.namespace, client.Namespace)
+	}
 	manifests := &explain.Manifests{Namespace: cmp.Or(c.namespace, metav1.NamespaceDefault)}
 	for _, file := range c.files {
 		if err := readManifests(manifests, file, cmd.InOrStdin()); err != nil {
@@ -89,19 +88,24 @@ func (c *explainCommand) run(cmd *cobra.Command, pods []string) error {
 		return printReport(cmd.OutOrStdout(), c.output, explain.Report{})
 	}
 
-	sources := &explain.Sources{Config: c.config, Client: client, Log: c.log, Namespaces: []string{"nodewake", manifests.Namespace, metav1.NamespaceAll}}
-	if c.inventoryNamespace != "" {
-		sources.Namespaces = []string{c.inventoryNamespace}
+	request := cluster.Request{Config: c.config}
+	if reader.Err == nil {
+		request.Parts = cluster.AllGroups | cluster.ProvisionedPools | cluster.Nodes | cluster.DaemonSets | cluster.Autoscaler
 	}
-	sources.Reader, sources.NoAWS = reader, noAWS
-	var noGroups error
-	explainer.Inventory, noGroups = sources.Inventory(ctx, explainer.Now)
-	explainer.Cluster = manifests.Over(asker.Cluster)
-	explainer.Cluster.OwnNamespace = c.inventoryNamespace
+	source := newSource(reader, client, c.inventoryNamespace)
+	snapshot := source.Gather(ctx, request)
+	namespaces := []string{"nodewake", manifests.Namespace, metav1.NamespaceAll}
+	if c.inventoryNamespace != "" {
+		namespaces = []string{c.inventoryNamespace}
+	}
+	inventory, noGroups := explain.Inventory(ctx, source, snapshot, namespaces, c.log)
 
+	explainer := explain.Explainer{Config: c.config, Cluster: manifests.Over(snapshot.Routing), Inventory: inventory, Now: snapshot.Now}
 	report := explainer.Explain(manifests.Subjects)
-	if asker.Err != nil {
-		c.log.Warn("namespace labels, volumes or DRA claims may not be counted", "error", asker.Err)
+	if err := snapshot.KubernetesErr(); err != nil {
+		c.log.Warn("live nodes, DaemonSets, namespace labels, volumes or DRA claims may not be counted", "error", err)
+	} else if client == nil && c.config.UsesNamespaceSelector() {
+		c.log.Warn("namespace labels are not counted", "error", kube.ErrNoCluster)
 	}
 	if err := cmp.Or(printReport(cmd.OutOrStdout(), c.output, report), noGroups); err != nil || !report.Stranded() {
 		return err

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/nodewake/nodewake/internal/catalog"
-	"github.com/nodewake/nodewake/internal/cloud"
+	"github.com/nodewake/nodewake/internal/cluster"
 	"github.com/nodewake/nodewake/internal/config"
 	"github.com/nodewake/nodewake/internal/kube"
 	"github.com/nodewake/nodewake/internal/provision"
@@ -83,15 +84,14 @@ func (c *provisionCommand) run(ctx context.Context, out io.Writer) error {
 	if err := c.check(); err != nil {
 		return err
 	}
-	reader, err := c.connectAWS(ctx)
-	if err != nil {
-		return err
+	reader := cluster.ReadOf(c.connectAWS(ctx))
+	if reader.Err != nil {
+		return reader.Err
 	}
 	if c.exports() {
-		return c.export(ctx, reader, out)
+		return c.export(ctx, newSource(reader, nil, ""), out)
 	}
 	p := &c.provisioner
-	p.Reader, p.Catalog, p.Log, p.Paced = reader, catalog.New(reader.Clients), c.log, p.Namespace != ""
 	client, err := c.connectKubeIfAny(p.Namespace != "")
 	if err != nil {
 		return err
@@ -101,14 +101,16 @@ func (c *provisionCommand) run(ctx context.Context, out io.Writer) error {
 	} else {
 		p.Client = client
 	}
+	p.Source, p.Log, p.Paced = newSource(reader, client, p.Namespace), c.log, p.Namespace != ""
 	if !c.once && !p.DryRun {
-		return c.loop(ctx)
+		return c.loop(ctx, client)
 	}
 
-	p.Config = func() *config.Config { return c.config }
-	if client != nil {
-		p.Sources = provision.NewSources(nil, client, p.Paced)
+	found, err := c.checkInstallation(ctx, client, p.Namespace)
+	if err != nil {
+		return err
 	}
+	p.Config, p.Source.OwnNamespace = func() *config.Config { return c.config }, cmp.Or(p.Namespace, found.namespace)
 	plan, err := p.Pass(ctx)
 	if plan == nil {
 		return err
@@ -119,30 +121,28 @@ func (c *provisionCommand) run(ctx context.Context, out io.Writer) error {
 	return err
 }
 
-func (c *provisionCommand) loop(ctx context.Context) error {
+func (c *provisionCommand) loop(ctx context.Context, client *kube.Client) error {
 	p := &c.provisioner
+	if err := c.refuseOtherCluster(ctx, client, p.Namespace); err != nil {
+		return err
+	}
 	d, live := c.newDaemon(c.sameCluster)
 	p.Config = live.Current
-	if p.Client != nil {
-		p.Sources = provision.NewSources(d, p.Client, p.Paced)
-	}
+	p.Source.Watch(d)
 	lease := kube.Lease{Namespace: p.Namespace, Name: provision.Name}
-	return c.runLoop(ctx, d, p.Client, lease, provision.NewLoop(p, c.interval, d.Metrics).Run)
+	return c.runLoop(ctx, d, client, lease, provision.NewLoop(p, c.interval, d.Metrics).Run)
 }
 
-// export prints all of the ladders or nothing: applying a part of them would delete the rest.
-func (c *provisionCommand) export(ctx context.Context, reader *cloud.Reader, out io.Writer) error {
-	groups, err := reader.Groups(ctx, false)
+// export prints the groups of all pools or nothing: applying a part of them would delete the rest.
+func (c *provisionCommand) export(ctx context.Context, source *cluster.Source, out io.Writer) error {
+	facts := source.Read(ctx, cluster.Request{Config: c.config, Parts: cluster.ManagedGroups | cluster.ProvisionedPools})
+	err := cmp.Or(facts.NodeGroups.Err, catalog.Refusals(facts.Provisioned))
 	if err != nil {
 		return err
 	}
-	ladders := catalog.New(reader.Clients).Pools(ctx, c.config, groups, "")
-	if err := catalog.Refusals(ladders); err != nil {
-		return err
-	}
-	code := export.Terraform(ladders)
-	if c.output.value == "eksctl" {
-		if code, err = export.Eksctl(reader.Cluster, reader.Region, ladders); err != nil {
+	code := export.Terraform(facts.Provisioned)
+	if reader := source.AWS.Value; c.output.value == "eksctl" {
+		if code, err = export.Eksctl(reader.Cluster, reader.Region, facts.Provisioned); err != nil {
 			return err
 		}
 	}

@@ -1,19 +1,18 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"reflect"
 	"time"
 
 	"github.com/spf13/cobra"
-	appsv1 "k8s.io/api/apps/v1"
-	corev1 "k8s.io/api/core/v1"
 
-	"github.com/nodewake/nodewake/internal/catalog"
 	"github.com/nodewake/nodewake/internal/cluster"
 	"github.com/nodewake/nodewake/internal/config"
-	"github.com/nodewake/nodewake/internal/fit"
 	"github.com/nodewake/nodewake/internal/kube"
 	"github.com/nodewake/nodewake/tagsync"
 )
@@ -59,77 +58,81 @@ func newSyncCommand(app *app) *cobra.Command {
 	return cmd
 }
 
-func (c *syncCommand) run(cmd *cobra.Command) error {
+func (c *syncCommand) run(cmd *cobra.Command) (err error) {
 	ctx := cmd.Context()
 	if c.interval <= 0 {
 		return usagef("--interval must be more than 0")
 	}
-	var err error
 	if c.client, err = c.connectKubeIfAny(c.namespace != ""); err != nil {
 		return err
 	}
-	once := c.once || c.dryRun || c.remove || len(c.forget) > 0
-	if once && c.client != nil {
-		// By other settings than the running syncer's, a pass would undo its work.
-		c.useInstalledConfig(ctx, c.client, c.namespace)
+	if c.once || c.dryRun || c.remove || len(c.forget) > 0 {
+		return c.singlePass(ctx, cmd.OutOrStdout())
 	}
-	reader, err := c.connectAWS(ctx)
-	if err != nil {
-		return err
-	}
+	return c.loop(ctx)
+}
+
+func (c *syncCommand) newSyncer(ctx context.Context, found installation) (*tagsync.Syncer, error) {
+	reader := cluster.ReadOf(c.connectAWS(ctx))
 	syncer := &tagsync.Syncer{
-		Reader: reader, Log: c.log, DryRun: c.dryRun, Forget: c.forget,
+		Source: newSource(reader, c.client, cmp.Or(c.namespace, found.namespace)),
 		Config: func() *config.Config { return c.config },
-		Nodes:  func(context.Context) ([]*corev1.Node, error) { return nil, kube.ErrNoCluster },
+		Log:    c.log, DryRun: c.dryRun, Forget: c.forget,
 	}
 	if c.namespace != "" {
 		syncer.ConfigMaps = c.client.CoreV1().ConfigMaps(c.namespace)
-		syncer.Planned = catalog.New(reader.Clients).Planned
 	}
-	if !once {
-		return c.loop(ctx, syncer)
-	}
+	return syncer, reader.Err
+}
 
-	if c.client != nil {
-		syncer.Nodes, syncer.DaemonSets = kube.Nodes.Lister(c.client), kube.DaemonSets.Lister(c.client)
+func (c *syncCommand) singlePass(ctx context.Context, out io.Writer) error {
+	found, err := c.checkInstallation(ctx, c.client, c.namespace)
+	if err != nil {
+		return err
 	}
-	result, err := c.single(ctx, syncer)
+	syncer, err := c.newSyncer(ctx, found)
+	if err != nil {
+		return err
+	}
+	pass := syncer.Pass
+	if syncer.KeepLearned = found.unread != nil; c.remove {
+		pass, err = syncer.Remove, c.checkNoSyncerRuns(ctx)
+	} else {
+		syncer.KeepLearned = syncer.KeepLearned || c.anotherConfigMayRun(ctx, found)
+	}
+	if err != nil {
+		return err
+	}
+	result, err := pass(ctx)
 	if errors.Is(err, tagsync.ErrUnknownGroup) {
 		return usageError{err}
 	}
 	if err != nil {
 		return err
 	}
-	var pending []cluster.Pending
-	var daemonSets []*appsv1.DaemonSet
-	if !result.Applied && c.client != nil {
-		if pending, daemonSets, err = cluster.ReadPending(ctx, c.client); err != nil {
-			c.log.Warn("cannot tell which pending pods would wake a group", "error", err)
-		}
-	}
-	return errors.Join(printReport(cmd.OutOrStdout(), c.output, result.Report(pending, fit.DaemonPods(daemonSets))), result.Err())
+	return errors.Join(printReport(out, c.output, result.Report()), result.Err())
 }
 
-func (c *syncCommand) single(ctx context.Context, syncer *tagsync.Syncer) (*tagsync.Result, error) {
-	if !c.remove {
-		return syncer.Pass(ctx)
+// anotherConfigMayRun reports whether a syncer may be learning by other settings than this pass has.
+func (c *syncCommand) anotherConfigMayRun(ctx context.Context, found installation) bool {
+	if found.config != nil || c.client == nil {
+		return !reflect.DeepEqual(found.config, c.config)
 	}
-	if !c.dryRun {
-		if err := c.checkNoSyncerRuns(ctx); err != nil {
-			return nil, err
-		}
-	}
-	return syncer.Remove(ctx)
+	holders, err := kube.Lease{Name: tagsync.LeaseName}.Holders(ctx, c.client)
+	return len(holders) > 0 || err != nil
 }
 
 func (c *syncCommand) checkNoSyncerRuns(ctx context.Context) error {
-	holder, err := "", kube.ErrNoCluster
+	if c.dryRun {
+		return nil
+	}
+	holders, err := []kube.Holder(nil), kube.ErrNoCluster
 	if c.client != nil {
-		holder, err = c.lease().Holder(ctx, c.client)
+		holders, err = c.lease().Holders(ctx, c.client)
 	}
 	switch {
-	case holder != "":
-		return fmt.Errorf("a syncer holds the lease (%s) and would write the tags again: stop it first", holder)
+	case len(holders) > 0:
+		return fmt.Errorf("a syncer holds the lease (%s) and would write the tags again: stop it first", holders[0])
 	case err != nil && c.namespace == "":
 		c.log.Warn("cannot tell whether a syncer is running; one that is will write the tags again", "error", err)
 		return nil
@@ -138,15 +141,17 @@ func (c *syncCommand) checkNoSyncerRuns(ctx context.Context) error {
 	}
 }
 
-func (c *syncCommand) loop(ctx context.Context, syncer *tagsync.Syncer) error {
+func (c *syncCommand) loop(ctx context.Context) error {
+	if err := c.refuseOtherCluster(ctx, c.client, c.namespace); err != nil {
+		return err
+	}
+	syncer, err := c.newSyncer(ctx, installation{})
+	if err != nil {
+		return err
+	}
 	d, live := c.newDaemon(c.sameCluster)
 	syncer.Config = live.Current
-	if c.client != nil {
-		syncer.Nodes = kube.Nodes.Watch(d, c.client).Await
-	}
-	if c.namespace != "" {
-		syncer.DaemonSets = kube.DaemonSets.Watch(d, c.client).Await
-	}
+	syncer.Source.Watch(d)
 	return c.runLoop(ctx, d, c.client, c.lease(), tagsync.NewLoop(syncer, c.interval, d.Metrics).Run)
 }
 

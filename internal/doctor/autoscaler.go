@@ -11,20 +11,18 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/nodewake/nodewake/internal/autoscaler"
-	"github.com/nodewake/nodewake/internal/cloud"
 	"github.com/nodewake/nodewake/internal/nodemodel"
-	"github.com/nodewake/nodewake/internal/routing"
 )
 
 func autoscalerSetup(c *check) {
 	if !c.has(c.Deployments.Err) {
 		return
 	}
-	if len(c.autoscalers) == 0 {
+	if len(c.Autoscaler.Deployments) == 0 {
 		absentAutoscaler(c)
 	}
-	for i := range c.autoscalers {
-		a := &c.autoscalers[i]
+	for i := range c.Autoscaler.Deployments {
+		a := &c.Autoscaler.Deployments[i]
 		judgeRollout(c, a)
 		judgeVersion(c, a)
 		judgeFlags(c, a)
@@ -37,9 +35,9 @@ func autoscalerSetup(c *check) {
 
 func absentAutoscaler(c *check) {
 	const subject = "cluster-autoscaler"
-	runs := func(p *corev1.Pod) bool { return routing.IsClusterAutoscaler(p.Labels, &p.Spec) }
+	runs := func(p *corev1.Pod) bool { return autoscaler.IsClusterAutoscaler(p.Labels, &p.Spec) }
 	switch {
-	case c.AutoscalerLease.Value != "" || slices.ContainsFunc(c.Pods.Value, runs):
+	case len(c.AutoscalerLease.Value) > 0 || c.Autoscaler.Status != nil || slices.ContainsFunc(c.Pods.Value, runs):
 		c.report(Info, subject, "Cluster Autoscaler runs, but not as a Deployment of this cluster, so its version and flags were not checked.",
 			advise("See that it has the cluster's minor version, %s and %s", discoveryFlag(c.Cluster), shortMemory))
 	case c.otherAutoscaler != "":
@@ -58,76 +56,81 @@ func discoveryFlag(cluster string) string {
 	return "--node-group-auto-discovery=asg:tag=" + strings.Join(autoscaler.DiscoveryTags(cmp.Or(cluster, "CLUSTER")), ",")
 }
 
-func (t Target) editAutoscaler(a *clusterAutoscaler, change string) fix {
+func (t Target) editAutoscaler(a *autoscaler.Deployment, change string) fix {
 	return advise("%s, in its chart or with", change).run(t.kubectl(a.Namespace, "edit", "deployment", a.Name)...)
 }
 
-func judgeRollout(c *check, a *clusterAutoscaler) {
+func judgeRollout(c *check, a *autoscaler.Deployment) {
 	switch {
-	case a.stopped():
+	case a.Stopped():
 		c.report(Error, a.Name, "The autoscaler is scaled to zero.", advise("Start it").run(c.kubectl(a.Namespace, "scale", "deployment", a.Name, "--replicas", "1")...))
-	case a.Status.ObservedGeneration > 0 && a.Status.AvailableReplicas == 0:
+	case a.Unavailable():
 		c.report(Error, a.Name, "No pod of the autoscaler is available.",
 			advise("Find out why from its pod's events and its log").run(c.kubectl(a.Namespace, "logs", "deployment/"+a.Name)...))
 	}
 }
 
-func judgeVersion(c *check, a *clusterAutoscaler) {
+func judgeVersion(c *check, a *autoscaler.Deployment) {
 	c.has(c.EKS.Err)
 	switch want := c.clusterMinor(); {
-	case want == 0 || want == a.minor:
-	case a.minor == 0:
-		c.report(Info, a.Name, fmt.Sprintf("The image %s names no version.", a.container.Image), advise("See that it is a 1.%d release", want))
+	case want == 0 || want == a.Minor:
+	case a.Minor == 0:
+		c.report(Info, a.Name, fmt.Sprintf("The image %s names no version.", a.Image), advise("See that it is a 1.%d release", want))
 	default:
-		c.report(Warning, a.Name, fmt.Sprintf("The autoscaler is version 1.%d and the cluster 1.%d, so it may place pods differently from the scheduler.", a.minor, want),
+		c.report(Warning, a.Name, fmt.Sprintf("The autoscaler is version 1.%d and the cluster 1.%d, so it may place pods differently from the scheduler.", a.Minor, want),
 			c.editAutoscaler(a, fmt.Sprintf("Use the latest v1.%d image", want)))
 	}
 }
 
-func judgeFlags(c *check, a *clusterAutoscaler) {
+func judgeFlags(c *check, a *autoscaler.Deployment) {
 	report := func(severity Severity, message, change string) {
 		c.report(severity, a.Name, message, c.editAutoscaler(a, change))
 	}
-	if provider := a.flags.Last("cloud-provider"); provider != "" && provider != "aws" && !strings.Contains(provider, "$") {
+	if provider := a.Flags.Last("cloud-provider"); provider != "" && provider != "aws" && !strings.Contains(provider, "$") {
 		report(Warning, "With --cloud-provider="+provider+" the autoscaler does not read Auto Scaling groups.", "Set --cloud-provider=aws")
 	}
-	if !a.flags.Enabled("scale-down-enabled", true) {
+	if !a.Flags.Enabled("scale-down-enabled", true) {
 		report(Error, "With --scale-down-enabled=false no group goes back to zero.", "Remove the flag")
 	}
-	if !a.flags.Enabled("scale-up-from-zero", true) {
+	if !a.Flags.Enabled("scale-up-from-zero", true) {
 		report(Warning, "With --scale-up-from-zero=false the autoscaler does nothing while the cluster has no ready node.", "Remove the flag")
 	}
-	expiry := a.flags.Last("node-info-cache-expire-time")
+	expiry := a.Flags.Last("node-info-cache-expire-time")
 	if kept, err := time.ParseDuration(expiry); expiry == "" || err == nil && kept > time.Hour {
 		report(Warning, fmt.Sprintf("The autoscaler remembers a group's last node for %s, and until then ignores changes to the group's tags.", cmp.Or(expiry, "ten years")),
 			"Set "+shortMemory)
 	}
-	if limit, _ := strconv.Atoi(a.flags.Last("max-nodes-total")); limit > 0 && c.has(c.Nodes.Err) && len(c.Nodes.Value) >= limit {
+	if limit, _ := strconv.Atoi(a.Flags.Last("max-nodes-total")); limit > 0 && c.has(c.Nodes.Err) && len(c.Nodes.Value) >= limit {
 		report(Error, fmt.Sprintf("The cluster has reached --max-nodes-total=%d, so no group wakes.", limit), "Raise the limit")
 	}
-	if expander := a.flags.Last("expander"); expander == "random" || expander == "" && a.minor > 0 && a.minor < 33 {
+	if expander := a.Flags.Last("expander"); expander == "random" || expander == "" && a.Minor > 0 && a.Minor < 33 {
 		report(Info, "The autoscaler picks at random among the groups that fit a pod, so it may wake a far larger node than is needed.", "Set --expander=least-waste")
 	}
 }
 
-func judgeDiscovery(c *check, a *clusterAutoscaler) {
-	hasUsualTags := func(g *cloud.Group) bool { return g.ASG != nil && len(g.MissingDiscoveryTags()) == 0 }
+func judgeDiscovery(c *check, a *autoscaler.Deployment) {
+	hasUsualTags := func(g *group) bool { return g.ASG != nil && autoscaler.UsualDiscovery(g.ForDiscovery()).Found }
 	switch {
-	case len(a.wantedTags)+len(a.flags["nodes"]) == 0:
+	case len(a.Flags.DiscoverySettings()) == 0:
 		c.report(Error, a.Name, "The autoscaler has neither --node-group-auto-discovery nor --nodes, so it scales no group.",
 			c.editAutoscaler(a, "Add "+discoveryFlag(c.Cluster)))
-	case !a.findsSome && !a.usesVariables() && slices.ContainsFunc(c.Groups.Value, hasUsualTags):
+	case c.flagsFindNothing(a.Flags) && slices.ContainsFunc(c.groups, hasUsualTags):
 		c.report(Error, a.Name, "The autoscaler's discovery flags match none of the cluster's node groups.", c.editAutoscaler(a, "Set "+discoveryFlag(c.Cluster)))
 	}
 }
 
-func judgeStartupTaints(c *check, a *clusterAutoscaler, groups []*group) {
-	startup := a.flags.StartupTaints()
+func (f *facts) flagsFindNothing(flags autoscaler.Flags) bool {
+	finds := func(g *group) bool { return g.ASG != nil && flags.Discover(g.ForDiscovery()).Found }
+	return flags != nil && !flags.DiscoveryUsesVariables() && !slices.ContainsFunc(f.groups, finds)
+}
+
+func judgeStartupTaints(c *check, a *autoscaler.Deployment, groups []*group) {
+	startup := a.Flags.StartupTaints()
 	unflagged, lasting := map[string][]string{}, map[string][]string{}
 	for _, g := range groups {
-		for _, taint := range g.AsAutoscalerSees(g.plan.After()).Template().Taints {
+		for _, taint := range g.AsAutoscalerSees(g.Plan.After()).Template().Taints {
 			flagged := slices.Contains(startup, taint.Key)
-			if nodemodel.IsAgentTaint(taint.Key) && !flagged && !slices.Contains(a.flags["status-taint"], taint.Key) {
+			if nodemodel.IsAgentTaint(taint.Key) && !flagged && !slices.Contains(a.Flags["status-taint"], taint.Key) {
 				unflagged[taint.Key] = append(unflagged[taint.Key], g.Name)
 			}
 			if flagged && taint.Key == string(g.Device()) {

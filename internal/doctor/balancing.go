@@ -14,9 +14,9 @@ import (
 func zoneSiblings(groups []*group) [][]*group {
 	byKind := map[string][]*group{}
 	for _, g := range groups {
-		if len(g.Zones) == 1 && g.scales() && g.Type() != nil && !g.plan.Excluded {
-			kind := []string{g.Type().Name, g.node.Labels[autoscaler.LabelCapacityType]}
-			for _, source := range []nodemodel.Values{g.plan.Model.Declared, g.plan.Model.Foreign} {
+		if len(g.Zones) == 1 && g.scales() && g.Type() != nil && !g.Plan.Excluded {
+			kind := []string{g.Type().Name, g.Node.Labels[autoscaler.LabelCapacityType]}
+			for _, source := range []nodemodel.Values{g.Plan.Model.Declared, g.Plan.Model.Foreign} {
 				for key, value := range source {
 					ownName := value == g.Name || value == g.Zones[0].Name
 					if key.Kind == autoscaler.Taint || key.Kind == autoscaler.Label && !fit.IsZoneLabel(key.Name) && !ownName {
@@ -38,9 +38,9 @@ func zoneSiblings(groups []*group) [][]*group {
 	return sets
 }
 
-func judgeBalancing(c *check, a *clusterAutoscaler, groups []*group) {
-	balancing := a.flags["balancing-label"]
-	if len(balancing) > 0 && len(a.flags["balancing-ignore-label"]) > 0 {
+func judgeBalancing(c *check, a *autoscaler.Deployment, groups []*group) {
+	balancing := a.Flags["balancing-label"]
+	if len(balancing) > 0 && len(a.Flags["balancing-ignore-label"]) > 0 {
 		c.report(Error, a.Name, "The autoscaler refuses to start with both --balancing-label and --balancing-ignore-label.", c.editAutoscaler(a, "Remove one of them"))
 	}
 	var siblings, unlabelled []string
@@ -48,7 +48,7 @@ func judgeBalancing(c *check, a *clusterAutoscaler, groups []*group) {
 		for _, g := range set {
 			siblings = append(siblings, g.Name)
 			if slices.ContainsFunc(balancing, func(key string) bool {
-				return g.node.Labels[key] == "" || g.node.Labels[key] != set[0].node.Labels[key]
+				return g.Node.Labels[key] == "" || g.Node.Labels[key] != set[0].Node.Labels[key]
 			}) {
 				unlabelled = append(unlabelled, g.Name)
 			}
@@ -56,7 +56,7 @@ func judgeBalancing(c *check, a *clusterAutoscaler, groups []*group) {
 	}
 	switch {
 	case len(siblings) == 0:
-	case !a.flags.Enabled("balance-similar-node-groups", false):
+	case !a.Flags.Enabled("balance-similar-node-groups", false):
 		c.report(Warning, a.Name, "The autoscaler does not balance the per-zone groups "+some(siblings)+", so their nodes may all start in one zone.",
 			c.editAutoscaler(a, "Set --balance-similar-node-groups=true"))
 	case len(unlabelled) > 0:

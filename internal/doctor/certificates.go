@@ -42,7 +42,7 @@ func judgeCertificates(c *check, found *admissionv1.MutatingWebhookConfiguration
 }
 
 func judgeExpiry(c *check, subject, what string, certificate *x509.Certificate, remedy fix) {
-	left, life := certificate.NotAfter.Sub(c.now), certificate.NotAfter.Sub(certificate.NotBefore)
+	left, life := certificate.NotAfter.Sub(c.Now), certificate.NotAfter.Sub(certificate.NotBefore)
 	// A short-lived certificate is in order for as long as its renewal is not overdue.
 	awaitsRenewal := c.Webhook.Secret.Value != nil && left > life/4
 	switch {

@@ -13,9 +13,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/nodewake/nodewake/internal/config"
+	"github.com/nodewake/nodewake/internal/kube"
+	"github.com/nodewake/nodewake/internal/registration"
 	"github.com/nodewake/nodewake/internal/routing"
 	"github.com/nodewake/nodewake/test/rig"
-	"github.com/nodewake/nodewake/webhook/registration"
 )
 
 func TestSystemPool(t *testing.T) {
@@ -67,7 +68,7 @@ func TestAutoscaler(t *testing.T) {
 	runScenarios(t, "autoscaler", []scenario{
 		{"well set up", func(*world) {}, "", ""},
 		{"absent", absent, warning, "outside the cluster"},
-		{"outside the cluster", func(w *world) { absent(w); w.AutoscalerLease.Value = "someone" }, info, "not checked"},
+		{"outside the cluster", func(w *world) { absent(w); w.AutoscalerLease.Value = []kube.Holder{{Identity: "someone"}} }, info, "not checked"},
 		{"Karpenter", func(w *world) { absent(w); w.runKarpenter() }, info, "Karpenter"},
 		{"Auto Mode", func(w *world) {
 			absent(w)

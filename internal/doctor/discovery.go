@@ -12,12 +12,13 @@ import (
 	ekstypes "github.com/aws/aws-sdk-go-v2/service/eks/types"
 	"k8s.io/apimachinery/pkg/util/duration"
 
+	"github.com/nodewake/nodewake/internal/autoscaler"
 	"github.com/nodewake/nodewake/internal/cloud"
 	"github.com/nodewake/nodewake/internal/text"
 )
 
 func notDiscoverable(c *check) {
-	c.has(c.Groups.Err)
+	c.has(c.NodeGroups.Err)
 	c.reportUnreadGroups(func(g *group) error {
 		if lostASG(g) {
 			return nil
@@ -70,26 +71,23 @@ func unhealthy(c *check, g *group) {
 }
 
 func undiscovered(c *check, g *group) {
-	// Flags that find no group at all are the autoscaler's fault, and the usual tags are then the measure.
-	missing := map[string]string{}
-	for _, key := range g.MissingDiscoveryTags() {
-		missing[key] = ""
+	discovery := g.Discovery
+	if !discovery.Found && c.flagsFindNothing(c.Autoscaler.Flags) {
+		// The autoscaler check reports such flags. Go by the tags that the corrected flags would ask for.
+		discovery = autoscaler.UsualDiscovery(g.ForDiscovery())
 	}
-	for i := range c.autoscalers {
-		if a := &c.autoscalers[i]; a.findsSome {
-			if a.finds(g.Group) {
-				return
-			}
-			if len(a.wantedTags) > 0 {
-				missing = a.missingTags(g.Group)
-			} else if len(missing) == 0 {
-				c.reportOn(g, c.undiscoveredSeverity(g), "The autoscaler's --nodes flags leave the group out, so it is never scaled.",
-					c.editAutoscaler(a, "Replace them with "+discoveryFlag(c.Cluster)))
-				return
-			}
-		}
-	}
-	if len(missing) == 0 {
+	missing := discovery.MissingTags
+	switch {
+	case discovery.Found:
+		return
+	case len(missing) > 0:
+	case len(c.Autoscaler.Flags["nodes"]) > 0:
+		c.reportOn(g, c.undiscoveredSeverity(g), "The autoscaler's --nodes flags leave the group out, so it is never scaled.",
+			c.editAutoscaler(&c.Autoscaler.Deployments[0], "Replace them with "+discoveryFlag(c.Cluster)))
+		return
+	default:
+		c.reportOn(g, c.undiscoveredSeverity(g), "The autoscaler's status does not list the group, so it is never scaled.",
+			advise("Check the autoscaler's region, its IAM role, and that it has %s", discoveryFlag(c.Cluster)))
 		return
 	}
 	var keys, tags []string
@@ -105,7 +103,7 @@ func undiscovered(c *check, g *group) {
 }
 
 func (c *check) undiscoveredSeverity(g *group) Severity {
-	if !g.scales() || len(c.autoscalers) == 0 && c.otherAutoscaler != "" {
+	if !g.scales() || len(c.Autoscaler.Deployments) == 0 && c.otherAutoscaler != "" {
 		return Info
 	}
 	return Error
@@ -120,7 +118,7 @@ func failedLaunch(c *check, g *group) {
 		case activity.StatusCode == asgtypes.ScalingActivityStatusCodeSuccessful:
 			return
 		case failed:
-			severity, age := Info, max(c.now.Sub(aws.ToTime(activity.StartTime)), 0)
+			severity, age := Info, max(c.Now.Sub(aws.ToTime(activity.StartTime)), 0)
 			if age < time.Hour {
 				severity = Error
 			} else if age < 24*time.Hour {

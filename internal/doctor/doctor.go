@@ -8,11 +8,11 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/nodewake/nodewake/internal/cloud"
+	"github.com/nodewake/nodewake/internal/cluster"
 	"github.com/nodewake/nodewake/internal/kube"
 	"github.com/nodewake/nodewake/internal/text"
 )
@@ -37,8 +37,8 @@ var checks = []struct {
 }
 
 // Judge runs every check. Findings are ordered by severity, check and subject.
-func Judge(s *Snapshot, now time.Time) Report {
-	facts, report := newFacts(s, now), Report{}
+func Judge(s *cluster.Snapshot, details *Details) Report {
+	facts, report := newFacts(s, details), Report{}
 	for _, each := range checks {
 		c := &check{facts: facts, name: each.name, unread: map[string]bool{}}
 		each.run(c)
@@ -66,7 +66,7 @@ func (c *check) report(severity Severity, subject, message string, f fix) {
 
 // reportOn reports on a group. One that the config excludes is its owner's affair.
 func (c *check) reportOn(g *group, severity Severity, message string, f fix) {
-	if g.plan.Excluded {
+	if g.Plan.Excluded {
 		severity = Info
 	}
 	c.report(severity, g.Name, message, f)
@@ -103,7 +103,7 @@ func (c *check) reportUnreadGroups(failure func(*group) error) {
 
 // modelledGroups returns the groups whose nodes are known, and says which could not be read.
 func (c *check) modelledGroups() []*group {
-	c.has(c.Groups.Err)
+	c.has(c.NodeGroups.Err)
 	c.reportUnreadGroups((*group).Unread)
 	return c.modelled
 }

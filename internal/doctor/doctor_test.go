@@ -21,12 +21,12 @@ import (
 
 func TestAHealthyClusterGetsOnlyTheSystemPoolsAnswer(t *testing.T) {
 	w := healthy(t)
-	report := Judge(w.Snapshot, now)
+	report := w.judge()
 	require.Len(t, report, 1, report.Text())
 	assert.Equal(t, Info, report[0].Severity)
 
 	w.configure("pools: []")
-	encoded, err := json.Marshal(Judge(w.Snapshot, now))
+	encoded, err := json.Marshal(w.judge())
 	require.NoError(t, err)
 	assert.JSONEq(t, "[]", string(encoded))
 }
@@ -44,14 +44,14 @@ func TestFailedReadsRaiseNoFalseAlarm(t *testing.T) {
 		random, w := rand.New(rand.NewPCG(seed, 0)), healthy(t)
 		w.route(w.addPod("ml", w.join(w.gpu, oneGPU), oneGPU))
 		w.sync()
-		for _, holder := range []reflect.Value{reflect.ValueOf(w.Snapshot).Elem(), reflect.ValueOf(&w.Webhook).Elem()} {
+		for _, holder := range []reflect.Value{reflect.ValueOf(&w.Facts).Elem(), reflect.ValueOf(&w.Details).Elem(), reflect.ValueOf(&w.Webhook).Elem()} {
 			for _, field := range holder.Fields() {
 				if random.IntN(4) == 0 {
 					fail(field, errors.New("no access"))
 				}
 			}
 		}
-		for _, f := range Judge(w.Snapshot, now) {
+		for _, f := range w.judge() {
 			if f.Severity != Info {
 				require.Equal(t, "Not fully checked: no access", f.Message, "seed %d: %+v", seed, f)
 			}
@@ -60,13 +60,13 @@ func TestFailedReadsRaiseNoFalseAlarm(t *testing.T) {
 }
 
 func TestEveryCheckSaysWhatItLacksAndTheTableSaysItOnce(t *testing.T) {
-	s := healthy(t).Snapshot
-	for _, field := range reflect.ValueOf(s).Elem().Fields() {
+	w := healthy(t)
+	for _, field := range reflect.ValueOf(&w.Facts).Elem().Fields() {
 		fail(field, errors.New("no access"))
 	}
-	s.Webhook = Webhook{}
-	s.Webhook.Registration.Err = errors.New("no access")
-	report := Judge(s, now)
+	w.Webhook = Webhook{}
+	w.Webhook.Registration.Err = errors.New("no access")
+	report := w.judge()
 	require.Len(t, report, len(checks))
 	for i, each := range checks {
 		assert.Equal(t, each.name, report[i].Check)
@@ -125,7 +125,7 @@ func BenchmarkJudge(b *testing.B) {
 		b.Run(fmt.Sprint(percent, "%"), func(b *testing.B) {
 			w := large(b, percent)
 			for b.Loop() {
-				Judge(w.Snapshot, now).Text()
+				w.judge().Text()
 			}
 		})
 	}

@@ -1,63 +1,50 @@
 package doctor
 
 import (
+	"cmp"
 	"reflect"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/nodewake/nodewake/internal/cloud"
+	"github.com/nodewake/nodewake/internal/autoscaler"
 	"github.com/nodewake/nodewake/internal/cluster"
 	"github.com/nodewake/nodewake/internal/config"
 	"github.com/nodewake/nodewake/internal/fit"
 	"github.com/nodewake/nodewake/internal/inventory"
-	"github.com/nodewake/nodewake/internal/kube"
-	"github.com/nodewake/nodewake/internal/nodemodel"
 	"github.com/nodewake/nodewake/internal/routing"
-	"github.com/nodewake/nodewake/internal/tagplan"
 )
 
-// maxPending bounds the pending pods that are tried on every group. A pod stands for the others of its owner.
+// maxPending bounds the pending pods that are tried on every group.
 const maxPending = 500
 
 // facts is a snapshot with what several checks work out from it.
 type facts struct {
-	*Snapshot
+	*cluster.Snapshot
+	*Details
 
-	now time.Time
 	// groups leaves out those that are being deleted, and modelled also those that could not be read or have no ASG.
 	groups, modelled []*group
-	groupOf          map[*corev1.Node]*group
+	byName           map[string]*group
 	// entries are the kinds of node that a pod could get.
 	entries []inventory.Entry
-	daemons []*fit.Pod
-
-	cluster routing.Cluster
-	podsOn  map[string][]*corev1.Pod
-	pending []cluster.Pending
-	// routed holds the pods that routing would send to each pool, were they created now.
+	pending []*cluster.WaitingPod
+	// routed holds the pods that routing would send to each pool, if they were created now.
 	routed map[*config.Pool][]routedPod
 
-	autoscalers []clusterAutoscaler
 	// otherAutoscaler names what else makes nodes, outside any group. It may be empty.
 	otherAutoscaler string
 	builtInPools    bool
 }
 
-// group is a node group with its plan and its nodes.
 type group struct {
-	*cloud.Group
+	*cluster.Group
 
-	plan    *tagplan.Plan
-	members []*corev1.Node
-	// node is what a real node offers, and proven the same without the word of other people's tags.
-	node, proven fit.Node
+	// proven is what a node offers, leaving out what only other people's tags claim.
+	proven fit.Node
 }
 
 func (g *group) empty() bool    { return len(g.ASG.Instances) == 0 }
@@ -81,74 +68,91 @@ type routedPod struct {
 	lacksPlacement, lacksTolerations bool
 }
 
-func newFacts(s *Snapshot, now time.Time) *facts {
-	f := &facts{
-		Snapshot: s, now: now, daemons: fit.DaemonPods(s.DaemonSets.Value),
-		builtInPools: reflect.DeepEqual(s.Config.Pools, config.Default().Pools),
-		cluster: routing.Cluster{
-			OwnNamespace: s.Webhook.Namespace, Namespaces: kube.Index(s.Namespaces.Value),
-			Volumes: kube.Index(s.Volumes.Value), VolumeClaims: kube.Index(s.VolumeClaims.Value),
-			DeviceClaims: kube.Index(s.DeviceClaims.Value), DeviceClaimTemplates: kube.Index(s.DeviceClaimTemplates.Value),
-		},
-	}
-	f.modelGroups()
-	f.sortPods()
-	f.autoscalers, f.otherAutoscaler = findAutoscalers(s), findOtherAutoscaler(s)
+func newFacts(s *cluster.Snapshot, details *Details) *facts {
+	f := &facts{Snapshot: s, Details: details, builtInPools: reflect.DeepEqual(s.Config.Pools, config.Default().Pools)}
+	f.entries = slices.DeleteFunc(cluster.Entries(s.Plans(), nil, s.Instances, s.Daemons), func(e inventory.Entry) bool { return e.Closed != "" })
+	f.pending = s.DistinctWaiting()
+	f.pending = f.pending[:min(len(f.pending), maxPending)]
+	f.otherAutoscaler = findOtherAutoscaler(s)
+	f.sortGroups()
+	f.routePods()
 	return f
 }
 
-func (f *facts) modelGroups() {
-	nodes := nodemodel.IndexNodes(f.Nodes.Value)
-	plans := tagplan.Planner{Config: f.Config, Nodes: nodes, Now: f.now}.Plans(f.Groups.Value)
-	f.entries = slices.DeleteFunc(cluster.Entries(plans, nil, nodes, f.daemons), func(e inventory.Entry) bool { return e.Closed != "" })
-	f.groupOf = map[*corev1.Node]*group{}
-	for _, plan := range plans {
-		g := &group{Group: plan.Group, plan: plan, members: nodes.Of(plan.Group)}
-		for _, node := range g.members {
-			f.groupOf[node] = g
-		}
-		if g.Deleting() {
+func (f *facts) sortGroups() {
+	f.byName = map[string]*group{}
+	for _, found := range f.Snapshot.Groups {
+		g := &group{Group: found}
+		if f.byName[g.Name] = g; g.Deleting() {
 			continue
 		}
-		f.groups = append(f.groups, g)
-		if plan.Model != nil && g.Partial == nil {
-			untagged := *plan.Model
+		if f.groups = append(f.groups, g); g.Modelled() {
+			untagged := *g.Plan.Model
 			untagged.Foreign = nil
-			g.node, g.proven = plan.Model.Node().WithDaemons(f.daemons), untagged.Node()
+			g.proven = untagged.Node()
 			f.modelled = append(f.modelled, g)
 		}
 	}
 }
 
-func (f *facts) sortPods() {
-	f.podsOn, f.routed = map[string][]*corev1.Pod{}, map[*config.Pool][]routedPod{}
+// groupOf returns a node's group, or nil.
+func (f *facts) groupOf(node *corev1.Node) *group {
+	if g := f.GroupOf(node); g != nil {
+		return f.byName[g.Name]
+	}
+	return nil
+}
+
+func (f *facts) routePods() {
+	f.routed = map[*config.Pool][]routedPod{}
 	enforced := *f.Config
 	enforced.Mode = config.Enforce
-	owners := map[types.UID]bool{}
 	var unplaced corev1.Pod
 	for _, pod := range f.Pods.Value {
 		if pod.DeletionTimestamp != nil {
 			continue
 		}
-		if pod.Spec.NodeName != "" {
-			f.podsOn[pod.Spec.NodeName] = append(f.podsOn[pod.Spec.NodeName], pod)
-		}
-		if kube.AwaitsNode(pod) && len(f.pending) < maxPending {
-			// Pods of one owner are alike but for their volumes.
-			owner := metav1.GetControllerOfNoCopy(pod)
-			if owner == nil || !owners[owner.UID] || len(f.cluster.BoundVolumes(pod)) > 0 {
-				f.pending = append(f.pending, cluster.Pending{Name: nameOf(pod), Pod: f.cluster.Prepare(pod)})
-			}
-			if owner != nil {
-				owners[owner.UID] = true
-			}
-		}
 		unplaced = *pod
 		unplaced.Spec.NodeName = ""
-		if d := routing.Route(&enforced, &unplaced, &f.cluster, f.now); d.Outcome != routing.Untouched {
+		if d := routing.Route(&enforced, &unplaced, &f.Routing, f.Now); d.Outcome != routing.Untouched {
 			f.routed[d.Pool] = append(f.routed[d.Pool], routedPod{pod, len(d.NodeSelector) > 0 || d.Preference != nil, len(d.Tolerations) > 0})
 		}
 	}
+}
+
+// livePods returns the pods on a node that are not terminating.
+func (f *facts) livePods(node *corev1.Node) []*corev1.Pod {
+	return slices.DeleteFunc(slices.Clone(f.PodsOn(node)), func(pod *corev1.Pod) bool { return pod.DeletionTimestamp != nil })
+}
+
+func findOtherAutoscaler(s *cluster.Snapshot) string {
+	if eks := s.EKS.Value; eks != nil && eks.ComputeConfig != nil && aws.ToBool(eks.ComputeConfig.Enabled) {
+		return "EKS Auto Mode"
+	}
+	runs := slices.ContainsFunc(s.Deployments.Value, func(d *appsv1.Deployment) bool {
+		return autoscaler.IsKarpenter(d.Spec.Template.Labels, &d.Spec.Template.Spec)
+	})
+	if runs || slices.ContainsFunc(s.Nodes.Value, func(n *corev1.Node) bool { return n.Labels[autoscaler.LabelKarpenterPool] != "" }) {
+		return "Karpenter"
+	}
+	return ""
+}
+
+func (f *facts) clusterMinor() uint {
+	var fromEKS string
+	if f.EKS.Value != nil {
+		fromEKS = aws.ToString(f.EKS.Value.Version)
+	}
+	return autoscaler.MinorOf(cmp.Or(fromEKS, f.ServerVersion.Value))
+}
+
+// autoscalerMinor is the autoscaler's minor version. Where that is unknown it is the cluster's, then the group's, or else 0.
+func (f *facts) autoscalerMinor(g *group) uint {
+	minor := cmp.Or(f.Autoscaler.Minor(), f.clusterMinor())
+	if minor == 0 && g != nil && g.Nodegroup != nil {
+		return autoscaler.MinorOf(aws.ToString(g.Nodegroup.Version))
+	}
+	return minor
 }
 
 // knowsNodesOf reports whether the group's nodes, if it has any, could be read.

@@ -9,7 +9,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/nodewake/nodewake/internal/kube"
+	"github.com/nodewake/nodewake/internal/cluster"
 	"github.com/nodewake/nodewake/internal/text"
 )
 
@@ -67,7 +67,7 @@ func (t Target) nodewake(words ...string) []string {
 
 // readLogs is the command that shows the log of one of the chart's components.
 func (t Target) readLogs(namespace, component string) []string {
-	return t.kubectl(namespace, "logs", "-l", kube.OwnLabel+",app.kubernetes.io/component="+component)
+	return t.kubectl(namespace, "logs", "-l", cluster.OwnLabel+",app.kubernetes.io/component="+component)
 }
 
 // updateGroup attaches a change to a managed group. A self-managed one gets the advice alone.

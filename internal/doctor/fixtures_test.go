@@ -17,6 +17,7 @@ import (
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/cert"
@@ -24,6 +25,7 @@ import (
 	"github.com/nodewake/nodewake/internal/accelerator"
 	"github.com/nodewake/nodewake/internal/autoscaler"
 	"github.com/nodewake/nodewake/internal/cloud"
+	"github.com/nodewake/nodewake/internal/cluster"
 	"github.com/nodewake/nodewake/internal/config"
 	"github.com/nodewake/nodewake/internal/fit"
 	"github.com/nodewake/nodewake/internal/inventory"
@@ -76,7 +78,8 @@ func instanceType(name string) *cloud.InstanceType {
 
 // world is a cluster that starts out healthy, for a test to spoil.
 type world struct {
-	*Snapshot
+	cluster.Facts
+	Details
 
 	t           testing.TB
 	gpu, system *cloud.Group
@@ -85,7 +88,9 @@ type world struct {
 }
 
 func healthy(t testing.TB) *world {
-	w := &world{t: t, Snapshot: &Snapshot{Target: Target{Cluster: "prod", Region: "us-east-1"}, Activities: map[string]Read[[]asgtypes.Activity]{}}}
+	w := &world{t: t, Details: Details{Target: Target{Cluster: "prod", Region: "us-east-1"}}}
+	w.Now, w.OwnNamespace, w.Activities = now, "nodewake", map[string]cluster.Read[[]asgtypes.Activity]{}
+	w.DaemonSets.Value, w.Budgets.Value = []*appsv1.DaemonSet{}, []*policyv1.PodDisruptionBudget{}
 	w.configure(healthyPools)
 	w.EKS.Value = &ekstypes.Cluster{Version: new("1.34")}
 	for _, name := range []string{"m5.4xlarge", "m5.large", "m5.2xlarge", "m5.xlarge"} {
@@ -108,6 +113,8 @@ func healthy(t testing.TB) *world {
 	return w
 }
 
+func (w *world) judge() Report { return Judge(cluster.New(w.Facts), &w.Details) }
+
 func (w *world) configure(yaml string) {
 	var err error
 	w.Config, err = config.Parse([]byte(yaml))
@@ -127,7 +134,7 @@ func (w *world) addGroup(name, typeName string, labels map[string]string, taints
 	for _, taint := range taints {
 		addTaint(g, taint, ekstypes.TaintEffectNoSchedule)
 	}
-	w.Groups.Value = append(w.Groups.Value, g)
+	w.NodeGroups.Value = append(w.NodeGroups.Value, g)
 	return g
 }
 
@@ -137,7 +144,7 @@ func addTaint(g *cloud.Group, taint string, effect ekstypes.TaintEffect) {
 }
 
 func (w *world) sync() {
-	for _, plan := range (tagplan.Planner{Config: w.Config, Nodes: nodemodel.IndexNodes(w.Nodes.Value), Now: now}).Plans(w.Groups.Value) {
+	for _, plan := range cluster.New(w.Facts).Plans() {
 		plan.Group.Tags = plan.After()
 	}
 }
@@ -266,7 +273,7 @@ func runScenarios(t *testing.T, checkName string, scenarios []scenario) {
 		t.Run(s.name, func(t *testing.T) {
 			w := healthy(t)
 			s.change(w)
-			all := Judge(w.Snapshot, now)
+			all := w.judge()
 			var found, said []string
 			for _, f := range all {
 				if f.Check == checkName {
@@ -276,7 +283,7 @@ func runScenarios(t *testing.T, checkName string, scenarios []scenario) {
 			assert.Equal(t, s.want, strings.Join(found, ", "), all.Text())
 			assert.Contains(t, strings.Join(said, " "), s.says)
 			assert.False(t, slices.ContainsFunc(all, func(f Finding) bool { return len(f.Fix) < 10 }), "every finding has a fix")
-			assert.Equal(t, all, Judge(w.Snapshot, now), "the order is stable")
+			assert.Equal(t, all, w.judge(), "the order is stable")
 			for line := range strings.SplitSeq(all.Text(), "\n") {
 				assert.LessOrEqual(t, len(line), text.Width, line)
 			}

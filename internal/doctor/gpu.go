@@ -37,7 +37,7 @@ func gpuGroups(c *check) {
 func (g *group) guessed() bool { return g.CustomKubelet() && !g.sampled() }
 
 func untainted(c *check, g *group, device corev1.ResourceName) {
-	if slices.ContainsFunc(g.node.Taints, func(t corev1.Taint) bool { return fit.Repels(&t, nil) }) {
+	if slices.ContainsFunc(g.Node.Taints, func(t corev1.Taint) bool { return fit.Repels(&t, nil) }) {
 		return
 	}
 	c.reportOn(g, Warning, "The group has no taint, so any pod can wake its costly nodes or keep them up.",
@@ -52,10 +52,10 @@ func judgeAcceleratorLabel(c *check, g *group) {
 	// A tag alone does nothing, but it is the only sign of what user data sets.
 	_, labelled := g.proven.Labels[autoscaler.LabelAccelerator]
 	if g.guessed() {
-		_, labelled = g.node.Labels[autoscaler.LabelAccelerator]
+		_, labelled = g.Node.Labels[autoscaler.LabelAccelerator]
 	}
 	// The provisioner leaves the label off where a pool's nodes may never offer a whole GPU.
-	_, provisioned := catalog.Owner(g.Group)
+	_, provisioned := catalog.Owner(g.Group.Group)
 	switch harm, sure := c.acceleratorLabelHarm(g); {
 	case labelled && harm != "":
 		severity := Warning
@@ -79,7 +79,7 @@ func judgeAcceleratorLabel(c *check, g *group) {
 func (c *check) acceleratorLabelHarm(g *group) (harm string, sure bool) {
 	device := g.Device()
 	vendor := accelerator.VendorOf(device)
-	_, offersWhole := g.node.Allocatable[device]
+	_, offersWhole := g.Node.Allocatable[device]
 	switch minor := c.autoscalerMinor(g); {
 	case device == "":
 		return g.Type().Name + " has none", true
@@ -89,7 +89,7 @@ func (c *check) acceleratorLabelHarm(g *group) (harm string, sure bool) {
 		return "the nodes offer only MIG or shared devices", true
 	case c.onlyThroughDRA(g, device):
 		return "the nodes offer GPUs only through DRA", g.sampled()
-	case !g.sampled() && cmp.Or(g.node.Labels["nvidia.com/mig.config"], "all-disabled") != "all-disabled":
+	case !g.sampled() && cmp.Or(g.Node.Labels["nvidia.com/mig.config"], "all-disabled") != "all-disabled":
 		// Whether any GPU is left whole shows only on a node.
 		return "", false
 	case max(minor, 1) >= vendor.CountedSince:

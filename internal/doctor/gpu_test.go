@@ -104,17 +104,19 @@ func TestScaleDownBlocked(t *testing.T) {
 		{"a minimum size", func(w *world) { w.gpu.ASG.MinSize = new(int32(1)); w.join(w.gpu, oneGPU) }, "warning gpu-a", "--scaling-config minSize=0"},
 		{"a minimum that is in use", func(w *world) { w.gpu.ASG.MinSize = new(int32(1)); w.addPod("ml", w.join(w.gpu, oneGPU), oneGPU) }, "info gpu-a", ""},
 		{"an annotated node", func(w *world) {
-			w.join(w.gpu, oneGPU).Annotations = map[string]string{scaleDownDisabled: "true"}
+			w.join(w.gpu, oneGPU).Annotations = map[string]string{autoscaler.ScaleDownDisabled: "true"}
 		}, "warning gpu-a", "annotate node node-2"},
 		{"a pod that can move", stray(func(*world, *corev1.Pod) {}), "", ""},
 		{"a DaemonSet's pod", stray(func(_ *world, p *corev1.Pod) { p.OwnerReferences[0].Kind, p.Spec.Volumes = "DaemonSet", scratch }), "", ""},
 		{"a bare pod", stray(func(_ *world, p *corev1.Pod) { p.OwnerReferences = nil }), "warning gpu-a", "node-2, kept up by pods with no controller: web/pod-2"},
-		{"a bare pod that may go", stray(func(_ *world, p *corev1.Pod) { p.OwnerReferences, p.Annotations[safeToEvict] = nil, "true" }), "", ""},
+		{"a bare pod that may go", stray(func(_ *world, p *corev1.Pod) { p.OwnerReferences, p.Annotations[autoscaler.SafeToEvict] = nil, "true" }), "", ""},
 		{"a bare pod on a busy node", stray(func(w *world, p *corev1.Pod) { p.OwnerReferences = nil; w.addPod("ml", w.Nodes.Value[2], oneGPU) }), "", ""},
-		{"an annotated pod", stray(func(_ *world, p *corev1.Pod) { p.Annotations[safeToEvict] = "false" }), "warning gpu-a", "safe-to-evict=false"},
+		{"an annotated pod", stray(func(_ *world, p *corev1.Pod) { p.Annotations[autoscaler.SafeToEvict] = "false" }), "warning gpu-a", "safe-to-evict=false"},
 		{"an operator's pod", stray(func(_ *world, p *corev1.Pod) { p.OwnerReferences[0].Kind = "Workflow" }), "warning gpu-a", "does not know"},
 		{"local storage", stray(func(_ *world, p *corev1.Pod) { p.Spec.Volumes = scratch }), "warning gpu-a", "local storage"},
-		{"local storage that may go", stray(func(_ *world, p *corev1.Pod) { p.Spec.Volumes, p.Annotations[safeLocalVolumes] = scratch, "a,tmp" }), "", ""},
+		{"local storage that may go", stray(func(_ *world, p *corev1.Pod) {
+			p.Spec.Volumes, p.Annotations[autoscaler.SafeToEvict+"-local-volumes"] = scratch, "a,tmp"
+		}), "", ""},
 		{"local storage that a flag gives up", stray(func(w *world, p *corev1.Pod) {
 			p.Spec.Volumes = scratch
 			w.flag("--skip-nodes-with-local-storage=false")
@@ -128,7 +130,7 @@ func TestScaleDownBlocked(t *testing.T) {
 		{"a pod with nowhere else to go", stray(func(_ *world, p *corev1.Pod) { p.Spec.NodeSelector = map[string]string{"usage": "gpu"} }), "warning gpu-a", "fit no node"},
 		{"a node outside any group", func(w *world) { w.addPod("web", w.addNode(rig.Node{Capacity: oneGPU}), nil).OwnerReferences = nil }, "warning node-2", ""},
 		{"one of Karpenter's", func(w *world) {
-			w.addPod("web", w.addNode(rig.Node{Capacity: oneGPU, Labels: map[string]string{karpenterLabel: "gpu"}}), nil).OwnerReferences = nil
+			w.addPod("web", w.addNode(rig.Node{Capacity: oneGPU, Labels: map[string]string{autoscaler.LabelKarpenterPool: "gpu"}}), nil).OwnerReferences = nil
 		}, "", ""},
 	})
 }

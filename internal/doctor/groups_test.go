@@ -9,6 +9,8 @@ import (
 	ekstypes "github.com/aws/aws-sdk-go-v2/service/eks/types"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/nodewake/nodewake/internal/catalog"
+	"github.com/nodewake/nodewake/internal/cluster"
 	"github.com/nodewake/nodewake/internal/config"
 	"github.com/nodewake/nodewake/internal/fit"
 	"github.com/nodewake/nodewake/internal/kube"
@@ -25,7 +27,7 @@ func TestNotDiscoverable(t *testing.T) {
 					Description: new("Launching a new EC2 instance"), StatusCode: status, StatusMessage: new("vCPU limit of 0."), StartTime: new(now.Add(-age)),
 				})
 			}
-			w.Activities["gpu-a"] = outcome(activities, nil)
+			w.Activities["gpu-a"] = cluster.ReadOf(activities, nil)
 		}
 	}
 	runScenarios(t, "not-discoverable", []scenario{
@@ -83,11 +85,11 @@ func TestPoolWithoutGroup(t *testing.T) {
 		{"a built-in pool", func(w *world) { w.Config = config.Default() }, "info gpu", "built-in"},
 		{"nodes outside any group", pool(lost, func(w *world) { w.addNode(rig.Node{Labels: map[string]string{"usage": "batch"}}) }), "", ""},
 		{"Karpenter may make some", pool(lost, (*world).runKarpenter), "info p", "Karpenter"},
-		{"nodes are unknown", pool(lost, func(w *world) { w.Nodes = Read[[]*corev1.Node]{Err: kube.ErrNoCluster} }), "warning p, warning prod", "may serve it"},
+		{"nodes are unknown", pool(lost, func(w *world) { w.Nodes = cluster.Read[[]*corev1.Node]{Err: kube.ErrNoCluster} }), "warning p, warning prod", "may serve it"},
 		{"a group is unread", pool(lost, func(w *world) { w.gpu.Partial = errors.New("throttled") }), "warning gpu-a", "throttled"},
 		{"the provisioner will make one", pool(lost + ", provision: {from: system-*, maxNodesPerGroup: 2}"), "info p", "provision --dry-run"},
 		{"the provisioner refuses it", pool(lost+", provision: {from: base, maxNodesPerGroup: 2}", func(w *world) {
-			w.Refusals = map[string]error{"p": errors.New("base cannot be copied")}
+			w.Provisioned = []*catalog.Pool{{Config: w.Config.Pool("p"), Err: errors.New("base cannot be copied")}}
 		}), "error p", "base cannot be copied"},
 	})
 }

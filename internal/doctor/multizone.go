@@ -10,7 +10,6 @@ import (
 	"github.com/nodewake/nodewake/internal/cluster"
 	"github.com/nodewake/nodewake/internal/fit"
 	"github.com/nodewake/nodewake/internal/inventory"
-	"github.com/nodewake/nodewake/internal/routing"
 )
 
 func multiZoneGroups(c *check) {
@@ -20,7 +19,7 @@ func multiZoneGroups(c *check) {
 	}
 	c.has(c.Pods.Err, c.VolumeClaims.Err, c.Volumes.Err)
 	// These pods wait although a group could run them, since the autoscaler expects no group's node to.
-	overlooked := slices.DeleteFunc(slices.Clone(c.pending), func(p cluster.Pending) bool {
+	overlooked := slices.DeleteFunc(slices.Clone(c.pending), func(p *cluster.WaitingPod) bool {
 		return slices.ContainsFunc(c.entries, func(e inventory.Entry) bool { return e.Template != nil && p.Pod.Fits(e.Template) })
 	})
 	for _, g := range groups {
@@ -31,7 +30,7 @@ func multiZoneGroups(c *check) {
 		severity := Info
 		message := fmt.Sprintf("The group spans %s, and the autoscaler cannot choose among them. A pod with a zonal volume may get a node in the wrong zone, or none.",
 			strings.Join(zones, ", "))
-		if waiting := inWrongZone(g, overlooked, c.daemons); len(waiting) > 0 {
+		if waiting := inWrongZone(g, overlooked, c.Daemons); len(waiting) > 0 {
 			severity, message = Error, message+" That keeps "+some(waiting)+" waiting now."
 		} else if tied := c.tiedToZones(g); len(tied) > 0 && g.scales() {
 			severity, message = Warning, message+" It runs such pods: "+some(tied)+"."
@@ -50,7 +49,7 @@ func multiZoneGroups(c *check) {
 }
 
 // inWrongZone names the pods that an empty group would wake for, were another of its zones the first.
-func inWrongZone(g *group, pods []cluster.Pending, daemons []*fit.Pod) []string {
+func inWrongZone(g *group, pods []*cluster.WaitingPod, daemons []*fit.Pod) []string {
 	if !g.empty() {
 		return nil
 	}
@@ -61,7 +60,7 @@ func inWrongZone(g *group, pods []cluster.Pending, daemons []*fit.Pod) []string 
 		template := seen.Template().WithDaemons(daemons)
 		for _, pod := range pods {
 			if pod.Pod.Fits(&template) {
-				names = append(names, pod.Name)
+				names = append(names, pod.Name())
 			}
 		}
 	}
@@ -71,9 +70,9 @@ func inWrongZone(g *group, pods []cluster.Pending, daemons []*fit.Pod) []string 
 // tiedToZones names the pods on a group's nodes that mount a zonal volume.
 func (f *facts) tiedToZones(g *group) []string {
 	var names []string
-	for _, node := range g.members {
-		for _, pod := range f.podsOn[node.Name] {
-			if !routing.IsDaemon(pod) && slices.ContainsFunc(f.cluster.BoundVolumes(pod), isZonal) {
+	for _, node := range g.Nodes {
+		for _, pod := range f.livePods(node) {
+			if !fit.IsDaemon(pod) && slices.ContainsFunc(f.Routing.BoundVolumes(pod), isZonal) {
 				names = append(names, nameOf(pod))
 			}
 		}

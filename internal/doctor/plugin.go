@@ -62,7 +62,7 @@ func judgePlugin(c *check, g *group, device corev1.ResourceName) {
 	for _, i := range c.plugins(device) {
 		candidate := c.DaemonSets.Value[i]
 		node := c.withDiscoveredLabels(g, &candidate.Spec.Template.Spec)
-		misfits := slices.DeleteFunc(c.daemons[i].Misfits(&node), func(m fit.Misfit) bool { return m.Cause == fit.Resource })
+		misfits := slices.DeleteFunc(c.Daemons[i].Misfits(&node), func(m fit.Misfit) bool { return m.Cause == fit.Resource })
 		if len(misfits) == 0 {
 			return
 		}
@@ -95,7 +95,7 @@ func (c *check) admitPlugin(g *group, plugin *appsv1.DaemonSet) fix {
 	// A merge patch replaces the list, so it names the present tolerations too.
 	have := plugin.Spec.Template.Spec.Tolerations
 	tolerations := slices.Clone(have)
-	for _, taint := range g.node.Taints {
+	for _, taint := range g.Node.Taints {
 		if fit.Repels(&taint, have) {
 			tolerations = append(tolerations, corev1.Toleration{Key: taint.Key, Operator: corev1.TolerationOpExists, Effect: taint.Effect})
 		}
@@ -109,7 +109,7 @@ func (c *check) admitPlugin(g *group, plugin *appsv1.DaemonSet) fix {
 
 // withDiscoveredLabels returns the group's node with the labels that a pod asks for and that feature discovery may yet add.
 func (f *facts) withDiscoveredLabels(g *group, spec *corev1.PodSpec) fit.Node {
-	node := g.node
+	node := g.Node
 	if g.sampled() || !g.CustomKubelet() && !f.discoversFeatures(g) {
 		return node
 	}
@@ -133,13 +133,13 @@ func (f *facts) withDiscoveredLabels(g *group, spec *corev1.PodSpec) fit.Node {
 			}
 		}
 	}
-	maps.Copy(node.Labels, g.node.Labels)
+	maps.Copy(node.Labels, g.Node.Labels)
 	return node
 }
 
 func (f *facts) discoversFeatures(g *group) bool {
 	for i, d := range f.DaemonSets.Value {
-		if mentions(d.Name, &d.Spec.Template.Spec, "node-feature-discovery", "nfd-worker") && f.daemons[i].Suits(&g.node) {
+		if mentions(d.Name, &d.Spec.Template.Spec, "node-feature-discovery", "nfd-worker") && f.Daemons[i].Suits(&g.Node) {
 			return true
 		}
 	}

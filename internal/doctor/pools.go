@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/nodewake/nodewake/internal/catalog"
 	"github.com/nodewake/nodewake/internal/cloud"
 	"github.com/nodewake/nodewake/internal/config"
 	"github.com/nodewake/nodewake/internal/fit"
@@ -19,7 +20,7 @@ func poolsWithoutGroup(c *check) {
 	}
 	groups := c.modelledGroups()
 	// Any group that could not be read may be the pool's.
-	if c.Groups.Err != nil || slices.ContainsFunc(c.groups, func(g *group) bool { return g.Unread() != nil }) {
+	if c.NodeGroups.Err != nil || slices.ContainsFunc(c.groups, func(g *group) bool { return g.Unread() != nil }) {
 		return
 	}
 	for i := range c.Config.Pools {
@@ -80,7 +81,10 @@ func provisionedPool(c *check, pool *config.Pool, served bool) {
 		severity = Warning
 	}
 	showPlan := slices.Concat(c.nodewake("provision", "--dry-run"), flag("--profile", c.Profile))
-	refusal := c.Refusals[pool.Name]
+	var refusal error
+	if at := slices.IndexFunc(c.Provisioned, func(p *catalog.Pool) bool { return p.Config == pool }); at >= 0 {
+		refusal = c.Provisioned[at].Err
+	}
 	switch _, unread := errors.AsType[*cloud.CallError](refusal); {
 	case unread:
 		c.has(refusal)
@@ -102,10 +106,10 @@ func unservedPool(c *check, pool *config.Pool, groups []*group) {
 		run(slices.Concat(c.nodewake("init"), flag("--profile", c.Profile))...)
 	selected := seeks(pool.NodeSelector, nil)
 	for _, g := range slices.Backward(groups) {
-		if !selected(&g.node) {
+		if !selected(&g.Node) {
 			continue
 		}
-		if taint := repellingTaint(pool, &g.node); taint != nil {
+		if taint := repellingTaint(pool, &g.Node); taint != nil {
 			message = fmt.Sprintf("The pool selects %s, but does not tolerate its taint %s.", g.Name, taint.ToString())
 			remedy = advise("Add to the pool's tolerations: {key: %q, value: %q, effect: %s}", taint.Key, taint.Value, taint.Effect)
 		} else {

@@ -13,12 +13,11 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/utils/ptr"
 
-	"github.com/nodewake/nodewake/certs"
+	"github.com/nodewake/nodewake/internal/cluster"
 	"github.com/nodewake/nodewake/internal/inventory"
 	"github.com/nodewake/nodewake/internal/kube"
+	"github.com/nodewake/nodewake/internal/registration"
 	"github.com/nodewake/nodewake/internal/routing"
-	"github.com/nodewake/nodewake/webhook"
-	"github.com/nodewake/nodewake/webhook/registration"
 )
 
 // Webhook is what could be found out about the webhook.
@@ -26,15 +25,15 @@ type Webhook struct {
 	// Named is the registration that was asked for, and Namespace is nodewake's own. Either may be empty.
 	Named, Namespace string
 	// Registration holds nil if there is none.
-	Registration Read[*admissionv1.MutatingWebhookConfiguration]
+	Registration cluster.Read[*admissionv1.MutatingWebhookConfiguration]
 	// ByPath is set if only its path suggests that the registration is nodewake's.
 	ByPath bool
 	// Probe is what became of the dry-run pod, and ProbeSent whether the registration is sure to cover that pod.
 	Probe     error
 	ProbeSent bool
 	// Secret and Inventory hold nil if there is none. They are read only for a webhook that registers itself.
-	Secret    Read[*corev1.Secret]
-	Inventory Read[*corev1.ConfigMap]
+	Secret    cluster.Read[*corev1.Secret]
+	Inventory cluster.Read[*corev1.ConfigMap]
 }
 
 // selfRegistered reports whether the webhook wrote the registration's entries, and its namespace is known.
@@ -42,32 +41,35 @@ func (w *Webhook) selfRegistered() bool {
 	return w.Namespace != "" && registration.IsSelfWritten(w.Registration.Value)
 }
 
-func (src Sources) gatherWebhook(ctx context.Context, namespaces []*corev1.Namespace) Webhook {
-	client := src.Kube.Value
-	w := Webhook{Named: src.WebhookConfiguration, Namespace: src.Namespace}
+// find looks for the registration, and by it for nodewake's namespace.
+func (w *Webhook) find(ctx context.Context, client *kube.Client) {
 	all, err := kube.WebhookConfigurations.List(ctx, client)
 	found, byPath := findRegistration(all, w.Named)
-	w.Registration, w.ByPath = outcome(found, err), byPath
-	if found == nil || len(found.Webhooks) == 0 {
-		return w
+	if w.Registration, w.ByPath = cluster.ReadOf(found, err), byPath; found != nil {
+		w.Namespace = cmp.Or(w.Namespace, registration.OwnNamespace(found))
 	}
-	w.Namespace = cmp.Or(w.Namespace, registration.OwnNamespace(found))
+}
 
+// inspect sends the dry-run pod, and reads the objects that the webhook depends on.
+func (w *Webhook) inspect(ctx context.Context, client *kube.Client, namespaces []*corev1.Namespace) {
+	found := w.Registration.Value
+	if found == nil || len(found.Webhooks) == 0 {
+		return
+	}
 	var probeIn string
 	probeIn, w.ProbeSent = probeNamespace(found, namespaces, w.Namespace, client.Namespace)
 	w.Probe = registration.Probe(ctx, client, probeIn)
 	if w.selfRegistered() {
-		w.Secret = ifAny(kube.Secrets.Get(ctx, client, w.Namespace, certs.SecretName(found.Name)))
+		w.Secret = ifAny(kube.Secrets.Get(ctx, client, w.Namespace, registration.SecretName(found.Name)))
 		w.Inventory = ifAny(kube.ConfigMaps.Get(ctx, client, w.Namespace, inventory.Name))
 	}
-	return w
 }
 
-func ifAny[T any](object *T, err error) Read[*T] {
+func ifAny[T any](object *T, err error) cluster.Read[*T] {
 	if apierrors.IsNotFound(err) {
-		return Read[*T]{}
+		return cluster.Read[*T]{}
 	}
-	return outcome(object, err)
+	return cluster.ReadOf(object, err)
 }
 
 // findRegistration goes by the name if one is given, then by the chart's label, the word nodewake, and the path.
@@ -105,7 +107,7 @@ func address(entry *admissionv1.MutatingWebhook) string {
 // hasOurPath leaves out the webhooks of EKS, such as that for pod identity, which use the same path.
 func hasOurPath(entry admissionv1.MutatingWebhook) bool {
 	fromAWS := strings.HasSuffix(entry.Name, ".amazonaws.com") || strings.HasSuffix(entry.Name, ".k8s.aws")
-	return !fromAWS && strings.HasSuffix(address(&entry), webhook.Path) && takesPods(&entry)
+	return !fromAWS && strings.HasSuffix(address(&entry), registration.Path) && takesPods(&entry)
 }
 
 func takesPods(entry *admissionv1.MutatingWebhook) bool {
@@ -146,10 +148,10 @@ func probeNamespace(configuration *admissionv1.MutatingWebhookConfiguration, nam
 	for _, namespace := range namespaces {
 		candidates = append(candidates, namespace.Name)
 	}
-	cluster, scopes := routing.Cluster{Namespaces: kube.Index(namespaces)}, scopesOf(configuration)
-	probeLabels := map[string]string{webhook.ProbeLabel: "true", routing.AppLabel: routing.OwnApp}
+	known, scopes := routing.Cluster{Namespaces: kube.Index(namespaces)}, scopesOf(configuration)
+	probeLabels := map[string]string{registration.ProbeLabel: "true", routing.AppLabel: routing.OwnApp}
 	for _, name := range candidates {
-		if name != "" && slices.ContainsFunc(scopes, func(s scope) bool { return !s.conditional && s.covers(cluster.NamespaceLabels(name), probeLabels) }) {
+		if name != "" && slices.ContainsFunc(scopes, func(s scope) bool { return !s.conditional && s.covers(known.NamespaceLabels(name), probeLabels) }) {
 			return name, true
 		}
 	}

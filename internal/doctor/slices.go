@@ -25,7 +25,7 @@ func (f *facts) wantedSlices() []sliceWish {
 		for name := range p.Pod.Requests {
 			offers := func(n *fit.Node) bool { return !n.Allocatable.Name(name, "").IsZero() && p.Pod.Suits(n) }
 			if isSlice(string(name)) && !f.anyEntry(offers) {
-				wishes = append(wishes, sliceWish{"pod " + p.Name, string(name), p.Pod.Suits, Error})
+				wishes = append(wishes, sliceWish{"pod " + p.Name(), string(name), p.Pod.Suits, Error})
 			}
 		}
 	}
@@ -50,7 +50,7 @@ func unseenSlices(c *check, g *group, wishes []sliceWish) {
 	var who, resources []string
 	severity := Warning
 	for _, wish := range wishes {
-		if wish.suits(&g.node) {
+		if wish.suits(&g.Node) {
 			who, resources = append(who, wish.who), append(resources, wish.resource)
 			if wish.severity == Error {
 				severity = Error

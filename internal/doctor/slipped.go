@@ -8,6 +8,7 @@ import (
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/nodewake/nodewake/internal/autoscaler"
 	"github.com/nodewake/nodewake/internal/config"
 	"github.com/nodewake/nodewake/internal/kube"
 	"github.com/nodewake/nodewake/internal/routing"
@@ -28,7 +29,7 @@ func slippedPods(c *check, found *admissionv1.MutatingWebhookConfiguration) {
 			switch {
 			case !pod.lacksPlacement && !pod.lacksTolerations, metav1.HasAnnotation(pod.ObjectMeta, routing.RoutedAnnotation):
 			case node != nil && routing.Selects(pool.NodeSelector, node.Labels):
-			case !slices.ContainsFunc(scopes, func(s scope) bool { return s.covers(c.cluster.NamespaceLabels(pod.Namespace), pod.Labels) }):
+			case !slices.ContainsFunc(scopes, func(s scope) bool { return s.covers(c.Routing.NamespaceLabels(pod.Namespace), pod.Labels) }):
 			case pod.CreationTimestamp.Before(&found.CreationTimestamp), metav1.HasAnnotation(pod.ObjectMeta, routing.WouldRouteAnnotation):
 				before = append(before, pod)
 			default:
@@ -44,7 +45,7 @@ func slippedPods(c *check, found *admissionv1.MutatingWebhookConfiguration) {
 	}
 }
 
-func (p routedPod) stuck() bool { return p.lacksTolerations && kube.AwaitsNode(p.Pod) }
+func (p routedPod) stuck() bool { return p.lacksTolerations && autoscaler.AwaitsNode(p.Pod) }
 
 func reportUnrouted(c *check, severity Severity, pool *config.Pool, pods []routedPod, how string) {
 	if len(pods) == 0 {

@@ -21,12 +21,12 @@ import (
 func staleTags(c *check) {
 	for _, g := range c.modelledGroups() {
 		// With a garbled marker, nodewake's own tags look like anyone's.
-		if g.plan.Err != nil {
+		if g.Plan.Err != nil {
 			continue
 		}
 		var unproven []string
 		for tag, value := range g.Tags {
-			if _, ours := g.plan.Sources[tag]; ours || slices.Contains(g.plan.Remove, tag) {
+			if _, ours := g.Plan.Sources[tag]; ours || slices.Contains(g.Plan.Remove, tag) {
 				continue
 			}
 			switch severity, problem := c.judgeTag(g, tag, value); severity {
@@ -68,7 +68,7 @@ func (c *check) judgeTag(g *group, tag, value string) (Severity, string) {
 	if err := autoscaler.Check(key, value); err != nil {
 		return Warning, fmt.Sprintf("Tag %q is malformed, so the autoscaler drops or misreads it: %v.", short(tag)[0], err)
 	}
-	if _, foreign := g.plan.Model.Foreign[key]; !foreign || key.Kind == autoscaler.Option || !c.knowsNodesOf(g) {
+	if _, foreign := g.Plan.Model.Foreign[key]; !foreign || key.Kind == autoscaler.Option || !c.knowsNodesOf(g) {
 		return "", ""
 	}
 	var severity Severity
@@ -118,10 +118,10 @@ func addedAtRuntime(key string) bool {
 		func(suffix string) bool { return strings.HasSuffix(domain, suffix) }) && key != autoscaler.LabelAccelerator
 }
 
-func (g *group) sampled() bool { return len(g.plan.Model.SampleNodes) > 0 }
+func (g *group) sampled() bool { return len(g.Plan.Model.SampleNodes) > 0 }
 
 func (g *group) anyMember(test func(*corev1.Node) bool) bool {
-	return slices.ContainsFunc(g.members, test)
+	return slices.ContainsFunc(g.Nodes, test)
 }
 
 func (c *check) judgeLabel(g *group, key autoscaler.Key, value string) (Severity, string) {
@@ -153,10 +153,10 @@ func (c *check) judgeTaint(g *group, key autoscaler.Key, value string) (Severity
 	}
 	const problem = "is backed by no taint of the group or its nodes"
 	tolerated := slices.ContainsFunc(c.Config.Pools, func(p config.Pool) bool {
-		return routing.Selects(p.NodeSelector, g.node.Labels) && !fit.Repels(&taint, p.Tolerations)
+		return routing.Selects(p.NodeSelector, g.Node.Labels) && !fit.Repels(&taint, p.Tolerations)
 	})
 	// EKS lets a pod that asks for a device tolerate the taint of the same name.
-	_, namesDevice := g.node.Allocatable[corev1.ResourceName(key.Name)]
+	_, namesDevice := g.Node.Allocatable[corev1.ResourceName(key.Name)]
 	if g.empty() && fit.Repels(&taint, nil) && !tolerated && !namesDevice {
 		return Error, problem + ", so the group does not wake for pods that could run on it"
 	}

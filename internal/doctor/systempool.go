@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/nodewake/nodewake/internal/cloud"
+	"github.com/nodewake/nodewake/internal/cluster"
 	"github.com/nodewake/nodewake/internal/config"
 	"github.com/nodewake/nodewake/internal/fit"
 	"github.com/nodewake/nodewake/internal/nodemodel"
@@ -35,7 +36,7 @@ func systemPoolOf(cfg *config.Config) *config.Pool {
 }
 
 // systemFamilies returns a pattern such as m5.* for each instance family in the system pool.
-func systemFamilies(s *Snapshot) []string {
+func systemFamilies(s *cluster.Snapshot) []string {
 	pool := systemPoolOf(s.Config)
 	if pool == nil {
 		return nil
@@ -49,8 +50,8 @@ func systemFamilies(s *Snapshot) []string {
 	for _, node := range s.Nodes.Value {
 		note(node.Labels)
 	}
-	for _, g := range s.Groups.Value {
-		note(nodemodel.New(g).Node().Labels)
+	for _, g := range s.Groups {
+		note(g.Node.Labels)
 	}
 	return slices.Sorted(maps.Keys(patterns))
 }
@@ -96,15 +97,15 @@ func (c *check) systemNodes(pool *config.Pool) (nodes []fit.Node, live []*corev1
 	for _, node := range c.Nodes.Value {
 		if nodemodel.IsOpen(node) && routing.Selects(pool.NodeSelector, node.Labels) {
 			shape := fit.Node{Labels: node.Labels, Allocatable: node.Status.Allocatable, Taints: node.Spec.Taints}
-			nodes, live = append(nodes, shape.WithDaemons(c.daemons)), append(live, node)
+			nodes, live = append(nodes, shape.WithDaemons(c.Daemons)), append(live, node)
 		}
 	}
 	if len(nodes) > 0 {
 		return nodes, live
 	}
 	for _, g := range c.modelledGroups() {
-		if routing.Selects(pool.NodeSelector, g.node.Labels) {
-			nodes = append(nodes, slices.Repeat([]fit.Node{g.node}, max(int(aws.ToInt32(g.ASG.DesiredCapacity))-len(g.members), 0))...)
+		if routing.Selects(pool.NodeSelector, g.Node.Labels) {
+			nodes = append(nodes, slices.Repeat([]fit.Node{g.Node}, max(int(aws.ToInt32(g.ASG.DesiredCapacity))-len(g.Nodes), 0))...)
 		}
 	}
 	return nodes, nil
@@ -120,10 +121,10 @@ func (f *facts) systemPods(pool *config.Pool, nodes []fit.Node, live []*corev1.N
 		}
 	}
 	for _, node := range live {
-		for _, pod := range f.podsOn[node.Name] {
+		for _, pod := range f.livePods(node) {
 			belongs := pod.Namespace == metav1.NamespaceSystem || pod.Labels[routing.AppLabel] == routing.OwnApp ||
 				routing.Selects(pool.NodeSelector, pod.Spec.NodeSelector)
-			if belongs && !routing.IsMirror(pod) && !routing.IsDaemon(pod) {
+			if belongs && !fit.IsMirror(pod) && !fit.IsDaemon(pod) {
 				pods[pod] = true
 			}
 		}

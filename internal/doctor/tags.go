@@ -9,7 +9,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/nodewake/nodewake/internal/autoscaler"
-	"github.com/nodewake/nodewake/internal/cluster"
 	"github.com/nodewake/nodewake/internal/config"
 	"github.com/nodewake/nodewake/internal/nodemodel"
 	"github.com/nodewake/nodewake/internal/tagplan"
@@ -29,15 +28,15 @@ func short(tags ...string) []string {
 
 func tagsDrift(c *check) {
 	for _, g := range c.modelledGroups() {
-		if g.plan.Excluded {
+		if g.Plan.Excluded {
 			continue
 		}
 		c.knowsNodesOf(g)
-		if g.plan.Err != nil {
-			c.reportOn(g, Warning, fmt.Sprintf("The group is not synced: %v.", g.plan.Err),
+		if g.Plan.Err != nil {
+			c.reportOn(g, Warning, fmt.Sprintf("The group is not synced: %v.", g.Plan.Err),
 				advise("If no newer nodewake wrote it, delete the tag").run(c.aws("autoscaling", "delete-tags", "--tags", asgTag(g, tagplan.MarkerKey))...))
 		}
-		if g.plan.Changes() > 0 {
+		if g.Plan.Changes() > 0 {
 			reportDrift(c, g)
 		}
 	}
@@ -45,17 +44,17 @@ func tagsDrift(c *check) {
 
 func reportDrift(c *check, g *group) {
 	var changes []string
-	if set := short(slices.Collect(maps.Keys(g.plan.Set))...); len(set) > 0 {
+	if set := short(slices.Collect(maps.Keys(g.Plan.Set))...); len(set) > 0 {
 		changes = append(changes, "set "+some(set))
 	}
-	if removed := short(g.plan.Remove...); len(removed) > 0 {
+	if removed := short(g.Plan.Remove...); len(removed) > 0 {
 		changes = append(changes, "remove "+some(removed))
 	}
 	severity := Warning
-	message := fmt.Sprintf("A sync would change %s: %s.", text.Count(g.plan.Changes(), "tag"), strings.Join(changes, "; "))
+	message := fmt.Sprintf("A sync would change %s: %s.", text.Count(g.Plan.Changes(), "tag"), strings.Join(changes, "; "))
 	// The autoscaler copies a live node where it has one, and goes by the tags only where it has none.
 	if g.empty() {
-		if waiting := cluster.Wakes(g.plan, c.pending, c.daemons); len(waiting) > 0 {
+		if waiting := g.WokenBySync(c.pending); len(waiting) > 0 {
 			severity = Error
 			message += " Until then the group does not wake for " + some(waiting) + "."
 		}
@@ -75,7 +74,7 @@ func reportDrift(c *check, g *group) {
 func tagBudget(c *check) {
 	for _, g := range c.modelledGroups() {
 		var crowdedOut []string
-		for _, skipped := range g.plan.Skipped {
+		for _, skipped := range g.Plan.Skipped {
 			message := fmt.Sprintf("Tag %s is not written: %s.", short(skipped.Key)[0], skipped.Reason)
 			switch {
 			case skipped.Reason == tagplan.NoRoom:
@@ -97,7 +96,7 @@ func tagBudget(c *check) {
 }
 
 func isShadowed(g *group, tag string) bool {
-	return slices.ContainsFunc(nodemodel.Shadowed(g.Group), func(t corev1.Taint) bool {
+	return slices.ContainsFunc(nodemodel.Shadowed(g.Group.Group), func(t corev1.Taint) bool {
 		return autoscaler.Key{Kind: autoscaler.Taint, Name: t.Key}.Tag() == tag
 	})
 }

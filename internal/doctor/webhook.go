@@ -9,11 +9,11 @@ import (
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	"k8s.io/apimachinery/pkg/util/duration"
 
+	"github.com/nodewake/nodewake/internal/cluster"
 	"github.com/nodewake/nodewake/internal/config"
 	"github.com/nodewake/nodewake/internal/inventory"
-	"github.com/nodewake/nodewake/internal/kube"
+	"github.com/nodewake/nodewake/internal/registration"
 	"github.com/nodewake/nodewake/internal/routing"
-	"github.com/nodewake/nodewake/webhook/registration"
 )
 
 func webhookSetup(c *check) {
@@ -29,7 +29,7 @@ func webhookSetup(c *check) {
 		unregistered(c, found)
 	case len(found.Webhooks) == 0:
 		c.report(Error, found.Name, "The registration has no entries, so no pod is routed. The webhook writes them once it can serve.",
-			advise("Find out why no replica has").run(c.kubectl("", "get", "pods", "--all-namespaces", "-l", kube.OwnLabel)...))
+			advise("Find out why no replica has").run(c.kubectl("", "get", "pods", "--all-namespaces", "-l", cluster.OwnLabel)...))
 	default:
 		judgeProbe(c, found)
 		judgeCertificates(c, found)
@@ -55,7 +55,7 @@ func unregistered(c *check, lookalike *admissionv1.MutatingWebhookConfiguration)
 func judgeProbe(c *check, found *admissionv1.MutatingWebhookConfiguration) {
 	err := c.Webhook.Probe
 	remedy := advise("See that a replica is ready, and that security groups and network policies let the control plane reach its port").
-		run(c.kubectl("", "get", "pods", "--all-namespaces", "-o", "wide", "-l", kube.OwnLabel)...)
+		run(c.kubectl("", "get", "pods", "--all-namespaces", "-o", "wide", "-l", cluster.OwnLabel)...)
 	// An entry that fails closed turns the failed call into a refusal, which names the entry.
 	refused := err != nil && slices.ContainsFunc(found.Webhooks, func(e admissionv1.MutatingWebhook) bool {
 		return strings.Contains(err.Error(), fmt.Sprintf("failed calling webhook %q", e.Name))
@@ -86,10 +86,10 @@ func judgeInventory(c *check) {
 		switch inv, err := inventory.Decode(w.Inventory.Value); {
 		case err != nil:
 			problem = err.Error()
-		case inv.Fresh(c.now):
+		case inv.Fresh(c.Now):
 			return
 		default:
-			problem = "The inventory is " + duration.HumanDuration(c.now.Sub(inv.Time)) + " old"
+			problem = "The inventory is " + duration.HumanDuration(c.Now.Sub(inv.Time)) + " old"
 		}
 	}
 	c.report(Warning, inventory.Name, problem+", so the webhook gives pods a preference where it would pin them.",

@@ -17,63 +17,102 @@ import (
 	"k8s.io/utils/ptr"
 )
 
-// Lease names a Lease. For Holder, an empty namespace means any.
+const (
+	leaseDuration = 15 * time.Second
+	renewDeadline = 10 * time.Second
+	retryPeriod   = 2 * time.Second
+)
+
+// Lease names a Lease. For Holders, an empty namespace means all namespaces.
 type Lease struct {
 	Namespace, Name string
 }
 
-// Lead runs work whenever this process holds the lease, until ctx ends. Work must stop when its context does.
+// Lead runs work whenever this process holds the lease, until ctx ends. Work must run until its context ends.
+// The lease is released only after work has returned.
 func (l Lease) Lead(ctx context.Context, client kubernetes.Interface, metrics prometheus.Registerer, work func(context.Context)) error {
 	leader := promauto.With(metrics).NewGauge(prometheus.GaugeOpts{Name: "nodewake_leader", Help: "Whether this process holds its lease."})
 	host, err := os.Hostname()
-	if err != nil {
-		return err
+	lock := &resourcelock.LeaseLock{
+		LeaseMeta:  metav1.ObjectMeta{Namespace: l.Namespace, Name: l.Name},
+		Client:     client.CoordinationV1(),
+		LockConfig: resourcelock.ResourceLockConfig{Identity: host + "_" + rand.String(8)},
 	}
-	// The elector does not wait for one term's work to stop before it starts the next.
-	var term sync.Mutex
+	for err == nil && ctx.Err() == nil {
+		err = leadOnce(ctx, lock, func(ctx context.Context) {
+			leader.Set(1)
+			defer leader.Set(0)
+			work(ctx)
+		})
+	}
+	return err
+}
+
+// leadOnce waits for the lease, and runs work until the lease is lost or ctx ends.
+// It does not use the elector's ReleaseOnCancel, which releases the lease before it tells the work to stop.
+func leadOnce(ctx context.Context, lock resourcelock.Interface, work func(context.Context)) error {
+	elected := make(chan context.Context, 1)
 	elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
-		Lock: &resourcelock.LeaseLock{
-			LeaseMeta:  metav1.ObjectMeta{Namespace: l.Namespace, Name: l.Name},
-			Client:     client.CoordinationV1(),
-			LockConfig: resourcelock.ResourceLockConfig{Identity: host + "_" + rand.String(8)},
-		},
-		LeaseDuration:   15 * time.Second,
-		RenewDeadline:   10 * time.Second,
-		RetryPeriod:     2 * time.Second,
-		ReleaseOnCancel: true,
+		Lock: lock, LeaseDuration: leaseDuration, RenewDeadline: renewDeadline, RetryPeriod: retryPeriod,
 		Callbacks: leaderelection.LeaderCallbacks{
-			OnStartedLeading: func(ctx context.Context) {
-				term.Lock()
-				defer term.Unlock()
-				leader.Set(1)
-				defer leader.Set(0)
-				work(ctx)
-			},
+			OnStartedLeading: func(leading context.Context) { elected <- leading },
 			OnStoppedLeading: func() {},
 		},
 	})
 	if err != nil {
 		return err
 	}
-	for ctx.Err() == nil {
-		elector.Run(ctx)
+	// The elector outlives ctx, so that it renews the lease while the work is stopping.
+	electing, stopElecting := context.WithCancel(context.WithoutCancel(ctx))
+	var election sync.WaitGroup
+	election.Go(func() { elector.Run(electing) })
+
+	select {
+	case <-ctx.Done():
+	case leading := <-elected:
+		working, stopWorking := context.WithCancel(leading)
+		defer context.AfterFunc(ctx, stopWorking)()
+		work(working)
+	}
+	stopElecting()
+	election.Wait()
+	if elector.IsLeader() {
+		release(context.WithoutCancel(ctx), lock)
 	}
 	return nil
 }
 
-// Holder names whoever holds the lease now. It is empty if no one does.
-func (l Lease) Holder(ctx context.Context, client kubernetes.Interface) (string, error) {
+// release lets another process take over at once. If it fails, the lease runs out by itself.
+func release(ctx context.Context, lock resourcelock.Interface) {
+	ctx, cancel := context.WithTimeout(ctx, retryPeriod)
+	defer cancel()
+	if record, _, err := lock.Get(ctx); err == nil && record.HolderIdentity == lock.Identity() {
+		record.HolderIdentity = ""
+		_ = lock.Update(ctx, *record)
+	}
+}
+
+// Holder is a process that holds a lease.
+type Holder struct {
+	Identity, Namespace string
+}
+
+func (h Holder) String() string { return h.Identity + " in namespace " + h.Namespace }
+
+// Holders lists who holds a lease of this name now. There is at most one in each namespace.
+func (l Lease) Holders(ctx context.Context, client kubernetes.Interface) ([]Holder, error) {
 	ctx, cancel := context.WithTimeout(ctx, CallTimeout)
 	defer cancel()
 	leases, err := client.CoordinationV1().Leases(l.Namespace).List(ctx, metav1.ListOptions{FieldSelector: "metadata.name=" + l.Name})
 	if err != nil {
-		return "", fmt.Errorf("read lease %s: %w", l.Name, err)
+		return nil, fmt.Errorf("read lease %s: %w", l.Name, err)
 	}
+	var holders []Holder
 	for _, lease := range leases.Items {
-		holder, duration := ptr.Deref(lease.Spec.HolderIdentity, ""), ptr.Deref(lease.Spec.LeaseDurationSeconds, 0)
-		if renewed := lease.Spec.RenewTime; holder != "" && renewed != nil && time.Since(renewed.Time) < time.Duration(duration)*time.Second {
-			return fmt.Sprintf("%s in namespace %s", holder, lease.Namespace), nil
+		identity, duration := ptr.Deref(lease.Spec.HolderIdentity, ""), time.Duration(ptr.Deref(lease.Spec.LeaseDurationSeconds, 0))*time.Second
+		if renewed := lease.Spec.RenewTime; identity != "" && renewed != nil && time.Since(renewed.Time) < duration {
+			holders = append(holders, Holder{Identity: identity, Namespace: lease.Namespace})
 		}
 	}
-	return "", nil
+	return holders, nil
 }

@@ -3,74 +3,50 @@ package kube
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
-	"time"
 
-	metainternal "k8s.io/apimachinery/pkg/apis/meta/internalversion"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/tools/pager"
 )
 
-var errSilent = fmt.Errorf("the API server has sent nothing for %v", CallTimeout)
-
-// List reads all the objects in order of namespace and name. The result is nil only with an error.
-// Like an informer it reads the API server's cache, which is several times quicker than etcd, and spares it.
+// List reads all the objects, in order of namespace and name. The result is nil only with an error.
 func (r Resource[T]) List(ctx context.Context, client kubernetes.Interface) ([]*T, error) {
-	objects, _, err := r.list(ctx, client, metav1.ListOptions{ResourceVersion: "0"})
+	objects := []*T{}
+	err := pager.New(r.pages(client)).EachListItem(ctx, metav1.ListOptions{}, func(object runtime.Object) error {
+		objects = append(objects, any(object).(*T))
+		return nil
+	})
+	if err != nil {
+		return nil, fmt.Errorf("list %s: %w", r.plural, err)
+	}
 	slices.SortFunc(objects, func(a, b *T) int {
 		x, y := any(a).(metav1.Object), any(b).(metav1.Object)
 		return cmp.Or(cmp.Compare(x.GetNamespace(), y.GetNamespace()), cmp.Compare(x.GetName(), y.GetName()))
 	})
-	return objects, err
+	return objects, nil
 }
 
-// Lister returns List in the form of a cache's Await, for code that serves both single passes and loops.
-func (r Resource[T]) Lister(client kubernetes.Interface) func(context.Context) ([]*T, error) {
-	return func(ctx context.Context) ([]*T, error) { return r.List(ctx, client) }
-}
-
-// listForInformer replaces an informer's own list, which would hold every object whole.
-func (r Resource[T]) listForInformer(client kubernetes.Interface) cache.ListWithContextFunc {
+// pages returns a function that reads one page and trims its objects, so that only one page is ever held whole.
+func (r Resource[T]) pages(client kubernetes.Interface) func(context.Context, metav1.ListOptions) (runtime.Object, error) {
 	return func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-		objects, meta, err := r.list(ctx, client, options)
-		list := &metainternal.List{ListMeta: meta}
-		for _, object := range objects {
-			list.Items = append(list.Items, any(object).(runtime.Object))
+		// For version 0 the API server ignores the page size.
+		if options.ResourceVersion == "0" {
+			options.ResourceVersion = ""
 		}
-		return list, err
-	}
-}
-
-// list makes one call, and trims each object as it arrives.
-func (r Resource[T]) list(ctx context.Context, client kubernetes.Interface, options metav1.ListOptions) (objects []*T, meta metav1.ListMeta, err error) {
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	silence := time.AfterFunc(CallTimeout, func() { cancel(errSilent) })
-	defer silence.Stop()
-
-	options.FieldSelector = r.fields
-	body, err := r.client(client).Get().Namespace(r.namespace).Resource(r.plural).VersionedParams(&options, metav1.ParameterCodec).
-		SetHeader("Accept", runtime.ContentTypeProtobuf).Stream(ctx)
-	if err == nil {
-		defer body.Close()
-		objects = []*T{}
-		meta, err = readList(body, func(item []byte) error {
-			silence.Reset(CallTimeout)
-			object := new(T)
-			err := any(object).(interface{ Unmarshal([]byte) error }).Unmarshal(r.unused.strip(item))
-			objects = append(objects, r.trim(object))
-			return err
+		options.FieldSelector = r.fields
+		page, err := r.client(client).Get().Namespace(r.namespace).Resource(r.plural).
+			VersionedParams(&options, metav1.ParameterCodec).Timeout(CallTimeout).Do(ctx).Get()
+		if err != nil {
+			return nil, err
+		}
+		return page, meta.EachListItem(page, func(item runtime.Object) error {
+			object := any(item).(*T)
+			*object = *r.trim(object)
+			return nil
 		})
 	}
-	if err != nil && errors.Is(context.Cause(ctx), errSilent) {
-		err = errSilent
-	}
-	if err != nil {
-		return nil, meta, fmt.Errorf("list %s: %w", r.plural, err)
-	}
-	return objects, meta, nil
 }

@@ -1,7 +1,6 @@
 package kube
 
 import (
-	"bytes"
 	"net/http"
 	"net/http/httptest"
 	"testing"
@@ -32,7 +31,10 @@ func page(t *testing.T, next string, names ...string) []byte {
 
 func clientOf(t *testing.T, handler http.HandlerFunc) kubernetes.Interface {
 	t.Helper()
-	server := httptest.NewServer(handler)
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Type", runtime.ContentTypeProtobuf)
+		handler(w, r)
+	}))
 	t.Cleanup(server.Close)
 	return kubernetes.NewForConfigOrDie(&rest.Config{Host: server.URL})
 }
@@ -56,43 +58,35 @@ func TestACacheFillsByListsWhereTheAPIServerCannotStream(t *testing.T) {
 	go pods.RunWithContext(t.Context())
 
 	assert.Equal(t, "7", <-watchedFrom)
-	all, err := pods.Await(t.Context())
+	all, err := pods.List(t.Context())
 	require.NoError(t, err)
 	assert.Len(t, all, 2)
 	assert.Equal(t, "n", pods.Find("", "second").Spec.NodeName)
 	assert.Empty(t, pods.Find("", "second").Annotations)
 }
 
-func TestAListIsOneCallToTheCacheAndComesInOrder(t *testing.T) {
-	answer := page(t, "", "b", "c", "a")
+func TestAListIsReadInPagesAndComesInOrder(t *testing.T) {
+	pages := map[string][]byte{"": page(t, "more", "b", "c"), "more": page(t, "", "a")}
 	pods, err := UnscheduledPods.In("ml").List(t.Context(), clientOf(t, func(w http.ResponseWriter, r *http.Request) {
-		assert.Equal(t, "/api/v1/namespaces/ml/pods?fieldSelector=spec.nodeName%3D%2Cstatus.phase%3DPending&resourceVersion=0", r.RequestURI)
-		_, _ = w.Write(answer)
+		assert.Equal(t, "/api/v1/namespaces/ml/pods", r.URL.Path)
+		assert.Equal(t, "spec.nodeName=,status.phase=Pending", r.URL.Query().Get("fieldSelector"))
+		_, _ = w.Write(pages[r.URL.Query().Get("continue")])
 	}))
 	require.NoError(t, err)
 	require.Len(t, pods, 3)
 	assert.Equal(t, "abc", pods[0].Name+pods[1].Name+pods[2].Name)
+	assert.Empty(t, pods[0].Annotations)
 }
 
-func TestAListThatIsCutShortIsNeverTakenForWhole(t *testing.T) {
-	whole := page(t, "", "a", "b")
-	for length := range len(whole) + 1 {
-		items := 0
-		_, err := readList(bytes.NewReader(whole[:length]), func([]byte) error {
-			items++
-			return nil
-		})
-		// The envelope ends in two empty fields of two bytes each.
-		if spare := len(whole) - length; spare == 0 || spare == 2 || spare == 4 {
-			assert.NoError(t, err)
-			assert.Equal(t, 2, items)
+func TestAListThatBreaksOffIsAnError(t *testing.T) {
+	first := page(t, "more", "a")
+	pods, err := Pods.List(t.Context(), clientOf(t, func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Query().Has("continue") {
+			w.WriteHeader(http.StatusInternalServerError)
 		} else {
-			assert.Error(t, err, "%d of %d bytes", length, len(whole))
+			_, _ = w.Write(first)
 		}
-	}
-}
-
-func TestAnAnswerThatIsNoProtobufIsNamed(t *testing.T) {
-	_, err := Nodes.List(t.Context(), clientOf(t, func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write([]byte("<html>Sign in</html>")) }))
-	assert.EqualError(t, err, "list nodes: the answer is not in Kubernetes' protobuf")
+	}))
+	assert.ErrorContains(t, err, "list pods")
+	assert.Nil(t, pods)
 }

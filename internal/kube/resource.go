@@ -19,9 +19,12 @@ type Resource[T any] struct {
 	plural    string
 	client    func(kubernetes.Interface) rest.Interface
 	trim      func(*T) *T
-	unused    unused
 	namespace string
 	fields    string
+}
+
+func newResource[T any](plural string, client func(kubernetes.Interface) rest.Interface, trim func(*T) *T) Resource[T] {
+	return Resource[T]{plural: plural, client: client, trim: trim}
 }
 
 // In narrows the resource to one namespace.
@@ -35,6 +38,9 @@ func (r Resource[T]) Where(fields string) Resource[T] {
 	r.fields = fields
 	return r
 }
+
+// Named narrows the resource to the objects with this name.
+func (r Resource[T]) Named(name string) Resource[T] { return r.Where("metadata.name=" + name) }
 
 // Trimmed keeps still less of each object. trim gets a copy that it may change, and may get its own result again.
 func (r Resource[T]) Trimmed(trim func(*T) *T) Resource[T] {

@@ -1,10 +1,12 @@
 package kube
 
 import (
+	"slices"
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	resourcev1 "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -12,6 +14,9 @@ import (
 )
 
 // Each function here copies the fields that nodewake uses into a new object, so that the rest can be collected.
+
+// keptAnnotations are prefixes of keys.
+var keptAnnotations = []string{corev1.MirrorPodAnnotationKey, "nodewake.io/", "cluster-autoscaler.kubernetes.io/", "autoscaling.x-k8s.io/"}
 
 func identity(meta *metav1.ObjectMeta) metav1.ObjectMeta {
 	return metav1.ObjectMeta{Name: meta.Name, Namespace: meta.Namespace, ResourceVersion: meta.ResourceVersion}
@@ -22,7 +27,7 @@ func trimMeta(meta *metav1.ObjectMeta) metav1.ObjectMeta {
 	kept.UID, kept.Labels, kept.OwnerReferences = meta.UID, meta.Labels, meta.OwnerReferences
 	kept.CreationTimestamp, kept.DeletionTimestamp = meta.CreationTimestamp, meta.DeletionTimestamp
 	for key, value := range meta.Annotations {
-		if key == corev1.MirrorPodAnnotationKey || strings.HasPrefix(key, "nodewake.io/") || strings.HasPrefix(key, "cluster-autoscaler.kubernetes.io/") {
+		if slices.ContainsFunc(keptAnnotations, func(prefix string) bool { return strings.HasPrefix(key, prefix) }) {
 			metav1.SetMetaDataAnnotation(&kept, key, value)
 		}
 	}
@@ -66,14 +71,13 @@ func trimPod(pod *corev1.Pod) *corev1.Pod {
 
 func trimPodSpec(spec *corev1.PodSpec) corev1.PodSpec {
 	kept := corev1.PodSpec{
-		Containers: trimContainers(spec.Containers), InitContainers: trimContainers(spec.InitContainers),
+		Containers: trimContainers(spec.Containers, spec.HostNetwork), InitContainers: trimContainers(spec.InitContainers, spec.HostNetwork),
 		Resources: spec.Resources, Overhead: spec.Overhead, ResourceClaims: spec.ResourceClaims,
 		NodeName: spec.NodeName, NodeSelector: spec.NodeSelector, Affinity: spec.Affinity, Tolerations: spec.Tolerations,
 		TopologySpreadConstraints: spec.TopologySpreadConstraints, SchedulingGates: spec.SchedulingGates,
 		SchedulerName: spec.SchedulerName, PriorityClassName: spec.PriorityClassName, Priority: spec.Priority,
-		RuntimeClassName: spec.RuntimeClassName,
+		RuntimeClassName: spec.RuntimeClassName, HostNetwork: spec.HostNetwork,
 	}
-	share(&kept)
 	// Claims tie a pod to a zone, and local storage keeps its node from being scaled down.
 	for _, v := range spec.Volumes {
 		source := corev1.VolumeSource{PersistentVolumeClaim: v.PersistentVolumeClaim, Ephemeral: v.Ephemeral, EmptyDir: v.EmptyDir, HostPath: v.HostPath}
@@ -84,11 +88,19 @@ func trimPodSpec(spec *corev1.PodSpec) corev1.PodSpec {
 	return kept
 }
 
-func trimContainers(containers []corev1.Container) []corev1.Container {
+func trimContainers(containers []corev1.Container, hostNetwork bool) []corev1.Container {
 	kept := make([]corev1.Container, len(containers))
 	for i := range containers {
 		c := &containers[i]
-		kept[i] = corev1.Container{Name: c.Name, Image: c.Image, Resources: fit.Lean(c.Resources.Requests, c.Resources.Limits), RestartPolicy: c.RestartPolicy}
+		kept[i] = corev1.Container{
+			Name: c.Name, Image: c.Image, Resources: fit.Lean(c.Resources.Requests, c.Resources.Limits), RestartPolicy: c.RestartPolicy,
+		}
+		for _, port := range c.Ports {
+			// On the host's network every port is a host port, but a template does not say so.
+			if port.HostPort != 0 || hostNetwork {
+				kept[i].Ports = append(kept[i].Ports, port)
+			}
+		}
 	}
 	return kept
 }
@@ -100,14 +112,40 @@ func trimDaemonSet(daemonSet *appsv1.DaemonSet) *appsv1.DaemonSet {
 	return kept
 }
 
+func trimDeployment(deployment *appsv1.Deployment) *appsv1.Deployment {
+	kept := &appsv1.Deployment{ObjectMeta: identity(&deployment.ObjectMeta)}
+	kept.Spec.Replicas, kept.Spec.Template.Labels = deployment.Spec.Replicas, deployment.Spec.Template.Labels
+	kept.Status.ObservedGeneration, kept.Status.AvailableReplicas = deployment.Status.ObservedGeneration, deployment.Status.AvailableReplicas
+	for _, c := range deployment.Spec.Template.Spec.Containers {
+		kept.Spec.Template.Spec.Containers = append(kept.Spec.Template.Spec.Containers,
+			corev1.Container{Name: c.Name, Image: c.Image, Command: c.Command, Args: c.Args})
+	}
+	return kept
+}
+
+func trimBudget(budget *policyv1.PodDisruptionBudget) *policyv1.PodDisruptionBudget {
+	kept := &policyv1.PodDisruptionBudget{ObjectMeta: identity(&budget.ObjectMeta)}
+	kept.Spec.Selector, kept.Status.DisruptionsAllowed = budget.Spec.Selector, budget.Status.DisruptionsAllowed
+	return kept
+}
+
 func trimVolumeClaim(claim *corev1.PersistentVolumeClaim) *corev1.PersistentVolumeClaim {
-	return &corev1.PersistentVolumeClaim{ObjectMeta: identity(&claim.ObjectMeta), Spec: corev1.PersistentVolumeClaimSpec{VolumeName: claim.Spec.VolumeName}}
+	kept := &corev1.PersistentVolumeClaim{ObjectMeta: identity(&claim.ObjectMeta)}
+	kept.Spec.VolumeName, kept.Spec.AccessModes, kept.Status.Phase = claim.Spec.VolumeName, claim.Spec.AccessModes, claim.Status.Phase
+	kept.DeletionTimestamp = claim.DeletionTimestamp
+	// The rest matters only for finding a volume.
+	if claim.Spec.VolumeName == "" {
+		kept.UID, kept.Annotations, kept.Spec = claim.UID, claim.Annotations, claim.Spec
+	}
+	return kept
 }
 
 func trimVolume(volume *corev1.PersistentVolume) *corev1.PersistentVolume {
 	kept := &corev1.PersistentVolume{ObjectMeta: identity(&volume.ObjectMeta)}
-	if kept.Spec.NodeAffinity = volume.Spec.NodeAffinity; kept.Spec.NodeAffinity == nil {
-		kept.Labels = volume.Labels
+	kept.Labels, kept.Spec.NodeAffinity, kept.Status.Phase = volume.Labels, volume.Spec.NodeAffinity, volume.Status.Phase
+	// The rest matters only for finding a claim.
+	if volume.Status.Phase != corev1.VolumeBound {
+		kept.DeletionTimestamp, kept.Spec = volume.DeletionTimestamp, volume.Spec
 	}
 	return kept
 }

@@ -1,6 +1,7 @@
 package provision
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,13 +11,13 @@ import (
 	"strings"
 	"time"
 
-	"github.com/aws/aws-sdk-go-v2/aws"
 	ekstypes "github.com/aws/aws-sdk-go-v2/service/eks/types"
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/nodewake/nodewake/internal/autoscaler"
 	"github.com/nodewake/nodewake/internal/catalog"
 	"github.com/nodewake/nodewake/internal/cloud"
+	"github.com/nodewake/nodewake/internal/cluster"
 	"github.com/nodewake/nodewake/internal/config"
 	"github.com/nodewake/nodewake/internal/tagplan"
 )
@@ -32,15 +33,13 @@ const (
 type Provisioner struct {
 	Options
 
-	Reader  *cloud.Reader
-	Catalog *catalog.Catalog
-	Config  func() *config.Config
-	Log     *slog.Logger
+	// Source may lack access to Kubernetes. Pools then get only their smallest size.
+	Source *cluster.Source
+	Config func() *config.Config
+	Log    *slog.Logger
 	// DryRun writes nothing anywhere.
 	DryRun bool
-	// Sources is nil without access to Kubernetes. Pools then get only their smallest size.
-	Sources *Sources
-	// Namespace, if not empty, holds the state and the events, which are written with Client.
+	// Namespace, if not empty, holds the state and the events.
 	Namespace string
 	Client    kubernetes.Interface
 
@@ -77,44 +76,34 @@ func (p *Provisioner) Pass(ctx context.Context) (*Plan, error) {
 	}
 	groups := facts.Groups
 	if created {
-		if groups, err = p.readGroups(ctx, facts); err != nil {
+		if facts, err = p.gather(ctx); err != nil {
 			return plan, err
 		}
+		groups = facts.Groups
 	}
 	p.tagNewGroups(ctx, plan, groups)
 	return plan, nil
 }
 
 func (p *Provisioner) gather(ctx context.Context) (*Facts, error) {
-	facts := &Facts{Options: p.Options, Config: p.Config(), Now: time.Now().UTC().Truncate(time.Second)}
-	// A node that is read first has its instance in the Auto Scaling group that is read after.
-	if p.Sources != nil {
-		if err := p.Sources.read(ctx, facts); err != nil {
-			return nil, err
-		}
+	parts := cluster.ManagedGroups | cluster.EKSCluster | cluster.ProvisionedPools | cluster.TagInputs | cluster.PodReferences
+	if p.Paced {
+		parts |= cluster.AllPods
 	}
-	var err error
-	if facts.Groups, err = p.readGroups(ctx, facts); err != nil {
-		return nil, err
+	s := p.Source.Gather(ctx, cluster.Request{Config: p.Config(), Parts: parts})
+	needed := cmp.Or(s.Pods.Err, s.Nodes.Err, s.DaemonSets.Err, s.Namespaces.Err, s.VolumeClaims.Err, s.Volumes.Err)
+	switch {
+	case needed != nil && p.Source.Kube.Err == nil:
+		return nil, needed
+	case s.NodeGroups.Err != nil:
+		return nil, s.NodeGroups.Err
+	case s.EKS.Err != nil:
+		return nil, fmt.Errorf("read the version of cluster %q: %w", p.Source.AWS.Value.Cluster, s.EKS.Err)
 	}
-	cluster, err := p.Reader.DescribeCluster(ctx)
-	if err != nil {
-		return nil, fmt.Errorf("read the version of cluster %q: %w", p.Reader.Cluster, err)
-	}
-	groups := make([]*cloud.Group, len(facts.Groups))
-	for i, tags := range facts.Groups {
-		groups[i] = tags.Group
-	}
-	facts.Ladders = p.Catalog.Pools(ctx, facts.Config, groups, aws.ToString(cluster.Version))
-	return facts, nil
-}
-
-func (p *Provisioner) readGroups(ctx context.Context, facts *Facts) ([]*tagplan.Plan, error) {
-	groups, err := p.Reader.Groups(ctx, false)
-	if err != nil {
-		return nil, err
-	}
-	return tagplan.Planner{Config: facts.Config, Nodes: facts.Nodes, Now: facts.Now}.Plans(groups), nil
+	return &Facts{
+		Options: p.Options, Config: s.Config, Ladders: s.Provisioned, Groups: s.Plans(), Nodes: s.Instances,
+		Pods: s.Pods.Value, Daemons: s.Daemons, Cluster: s.Routing, Now: s.Now.UTC().Truncate(time.Second),
+	}, nil
 }
 
 func (p *Provisioner) recall(ctx context.Context) (state *State, err error) {
@@ -145,7 +134,7 @@ func (p *Provisioner) carryOut(ctx context.Context, plan *Plan, state *State, fa
 		if a.Held != "" || ctx.Err() != nil {
 			continue
 		}
-		switch err := a.apply(ctx, p.Reader.Clients); {
+		switch err := a.apply(ctx, p.Source.AWS.Value.Clients); {
 		case err == nil:
 			a.Done = true
 			p.announceDone(ctx, a)
@@ -184,7 +173,7 @@ func (p *Provisioner) tagNewGroups(ctx context.Context, plan *Plan, groups []*ta
 		if tagged || tags.Err != nil {
 			continue
 		}
-		if err := tags.Apply(ctx, p.Reader.AutoScaling); err != nil {
+		if err := tags.Apply(ctx, p.Source.AWS.Value.AutoScaling); err != nil {
 			plan.Notes = append(plan.Notes, Note{Pool: pool, Subject: g.Name, Message: err.Error(), Problem: true})
 		}
 	}

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"strings"
 	"testing"
-	"time"
 
 	asgtypes "github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
 	ekstypes "github.com/aws/aws-sdk-go-v2/service/eks/types"
@@ -18,6 +17,7 @@ import (
 	"github.com/nodewake/nodewake/internal/accelerator"
 	"github.com/nodewake/nodewake/internal/autoscaler"
 	"github.com/nodewake/nodewake/internal/cloud"
+	"github.com/nodewake/nodewake/internal/cluster"
 	"github.com/nodewake/nodewake/internal/config"
 	"github.com/nodewake/nodewake/internal/doctor"
 	"github.com/nodewake/nodewake/test/sample"
@@ -180,7 +180,8 @@ func TestTheDoctorAcceptsEverySuggestion(t *testing.T) {
 			groups = append(groups, managed(fmt.Sprint("g", i), device, own...))
 		}
 		cfg, written := suggested(t, groups)
-		for _, finding := range doctor.Judge(&doctor.Snapshot{Config: cfg, Groups: doctor.Read[[]*cloud.Group]{Value: groups}}, time.Time{}) {
+		snapshot := cluster.New(cluster.Facts{Request: cluster.Request{Config: cfg}, NodeGroups: cluster.ReadOf(groups, nil)})
+		for _, finding := range doctor.Judge(snapshot, &doctor.Details{}) {
 			require.NotEqual(t, "pool-without-group", finding.Check, "seed %d: %s\n%s", seed, finding.Message, written)
 		}
 	}

@@ -1,12 +1,3 @@
-{{- define "nodewake.provision.clusterRules" }}
-- apiGroups: [""]
-  resources: [namespaces, nodes, persistentvolumeclaims, persistentvolumes, pods]
-  verbs: [list, watch]
-- apiGroups: [apps]
-  resources: [daemonsets]
-  verbs: [list, watch]
-{{- end }}
-
 {{- define "nodewake.provision.namespaceRules" }}
 {{- include "nodewake.leaderRules" (dict "lease" "nodewake-provision" "configMap" "nodewake-provision") }}
 - apiGroups: [""]
@@ -21,6 +12,6 @@
 {{- $provision := dict "root" . "component" "provision" }}
 {{- $args := list (printf "--node-group-quota=%d" (int .Values.provision.nodeGroupQuota)) (printf "--prune=%t" .Values.provision.prune) }}
 {{- include "nodewake.loop" (merge (dict "args" $args) $provision) }}
-{{- include "nodewake.role" (merge (dict "rules" (include "nodewake.provision.clusterRules" .) "clusterScoped" true) $provision) }}
+{{- include "nodewake.role" (merge (dict "rules" (include "nodewake.snapshotRules" .) "clusterScoped" true) $provision) }}
 {{- include "nodewake.role" (merge (dict "rules" (include "nodewake.provision.namespaceRules" .)) $provision) }}
 {{- end }}

@@ -1,0 +1,127 @@
+package cluster
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	asgtypes "github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
+
+	"github.com/nodewake/nodewake/internal/catalog"
+	"github.com/nodewake/nodewake/internal/cloud"
+	"github.com/nodewake/nodewake/internal/kube"
+)
+
+// Source reads facts: by list calls, or from watches after a call of Watch.
+// Only one goroutine at a time may ask it for parts that come from AWS.
+type Source struct {
+	// A client that could not be built gives its error to every read that needs it.
+	AWS  Read[*cloud.Reader]
+	Kube Read[*kube.Client]
+	// OwnNamespace is where nodewake runs. It may be empty.
+	OwnNamespace string
+
+	kinds    []kindReader
+	watching bool
+	catalog  *catalog.Catalog
+}
+
+// NewSource returns a source that has read nothing yet.
+func NewSource(reader Read[*cloud.Reader], client Read[*kube.Client], ownNamespace string) *Source {
+	s := &Source{AWS: reader, Kube: client, OwnNamespace: ownNamespace, kinds: newKinds()}
+	if reader.Err == nil {
+		s.catalog = catalog.New(reader.Value.Clients)
+	}
+	return s
+}
+
+// Watch makes the source read Kubernetes from caches. Each starts when its part is first asked for,
+// except that of the nodes, which the runner's readiness waits for.
+func (s *Source) Watch(runner kube.Runner) {
+	if s.watching = s.Kube.Err == nil; s.watching {
+		for _, k := range s.kinds {
+			k.watch(runner, s.Kube.Value)
+		}
+	}
+}
+
+// Gather reads the parts, and returns their snapshot. It never fails: each part has its own error.
+func (s *Source) Gather(ctx context.Context, request Request) *Snapshot {
+	return New(s.Read(ctx, request))
+}
+
+// Read reads the parts side by side.
+func (s *Source) Read(ctx context.Context, request Request) Facts {
+	if request.Parts.has(AllPods) {
+		request.Parts &^= UnscheduledPods
+	}
+	// A watch is cheaper than fetching the same objects in every pass.
+	if s.watching && request.Parts.has(UnscheduledPods|AllPods) {
+		request.Parts |= PodReferences
+	}
+	if request.Parts.has(PodReferences) && request.Config.UsesDeviceClasses() {
+		request.Parts |= DeviceClaims
+	}
+	f := Facts{Request: request, OwnNamespace: s.OwnNamespace}
+	if s.Kube.Err == nil && !request.Parts.has(PodReferences) {
+		f.fetcher = &fetcher{ctx: ctx, client: s.Kube.Value}
+	}
+	var reads sync.WaitGroup
+	for _, k := range s.kinds {
+		if request.Parts.has(k.part()) {
+			reads.Go(func() { k.read(ctx, s.Kube, &f) })
+		}
+	}
+	if request.Parts.has(AllGroups) {
+		s.readAWS(ctx, &f)
+	}
+	reads.Wait()
+	f.Now = time.Now()
+	return f
+}
+
+func (s *Source) readAWS(ctx context.Context, f *Facts) {
+	reader := s.AWS.Value
+	if err := s.AWS.Err; err != nil {
+		f.EKS.Err, f.NodeGroups.Err = err, err
+		return
+	}
+	var reads sync.WaitGroup
+	if f.Parts.has(EKSCluster) {
+		reads.Go(func() { f.EKS = ReadOf(reader.DescribeCluster(ctx)) })
+	}
+	f.NodeGroups = ReadOf(reader.Groups(ctx, f.Parts.has(SelfManagedGroups) && f.Config.Sync.SelfManaged))
+	reads.Wait()
+	if f.NodeGroups.Err != nil {
+		return
+	}
+	if f.Parts.has(Activities) {
+		reads.Go(func() { f.Activities = ReadActivities(ctx, reader.Clients, f.NodeGroups.Value) })
+	}
+	if f.Parts.has(ProvisionedPools) {
+		var version string
+		if f.EKS.Value != nil {
+			version = aws.ToString(f.EKS.Value.Version)
+		}
+		f.Provisioned = s.catalog.Pools(ctx, f.Config, f.NodeGroups.Value, version)
+		f.Planned = ReadOf(s.catalog.Planned(ctx, f.Config, f.NodeGroups.Value))
+	}
+	reads.Wait()
+}
+
+// ReadActivities reads the latest scaling activities of each group that has an Auto Scaling group.
+func ReadActivities(ctx context.Context, clients *cloud.Clients, groups []*cloud.Group) map[string]Read[[]asgtypes.Activity] {
+	byGroup := map[string]Read[[]asgtypes.Activity]{}
+	var mu sync.Mutex
+	cloud.Each(groups, func(g *cloud.Group) {
+		if g.ASG == nil || g.Deleting() {
+			return
+		}
+		activities := ReadOf(clients.LatestActivities(ctx, g.ASGName()))
+		mu.Lock()
+		defer mu.Unlock()
+		byGroup[g.Name] = activities
+	})
+	return byGroup
+}

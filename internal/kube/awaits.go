@@ -1,0 +1,6 @@
+package kube
+
+import "github.com/nodewake/nodewake/internal/autoscaler"
+
+// AwaitsNode is autoscaler.AwaitsNode.
+var AwaitsNode = autoscaler.AwaitsNode
