@@ -38,7 +38,7 @@ const (
 // Kind is what a node-template tag describes.
 type Kind string
 
-// The kinds, spelt as in a tag's key.
+// The kinds, written as in a tag's key.
 const (
 	Label    Kind = "label"
 	Taint    Kind = "taint"
@@ -58,7 +58,7 @@ func ResourceKey(name corev1.ResourceName) Key { return Key{Kind: Resource, Name
 // LabelKey returns the key of a label.
 func LabelKey(name string) Key { return Key{Kind: Label, Name: name} }
 
-// Tag spells the key as a tag's key.
+// Tag returns the key of the tag.
 func (k Key) Tag() string { return TemplatePrefix + string(k.Kind) + "/" + k.Name }
 
 // ParseKey reads a tag's key, if it is exactly that of a node-template tag.
@@ -78,7 +78,7 @@ func DiscoveryTags(cluster string) []string {
 	return []string{discoveryPrefix + "enabled", discoveryPrefix + cluster}
 }
 
-// TaintValue spells a taint as a tag's value.
+// TaintValue returns the value of a taint's tag.
 func TaintValue(taint corev1.Taint) string { return taint.Value + ":" + string(taint.Effect) }
 
 // ParseTaint reads a taint tag. It fails for a value that keeps no pod away because its effect is missing or misspelt.

@@ -31,6 +31,8 @@ type Group struct {
 	Tags map[string]string
 	// Nodegroup is nil if the group is not managed, or the autoscaler cannot call EKS.
 	Nodegroup *Nodegroup
+	// Flags are the autoscaler's, or nil.
+	Flags Flags
 }
 
 // Nodegroup is what the autoscaler reads from EKS.
@@ -40,6 +42,22 @@ type Nodegroup struct {
 	// Taints leaves out those with no value at all, as the autoscaler does.
 	Taints []corev1.Taint
 	Tags   map[string]string
+}
+
+// PlaceholderPod returns the requests of the made-up kube-proxy that the autoscaler puts on every template.
+// On EKS the real kube-proxy is a DaemonSet, which the autoscaler counts as well.
+func PlaceholderPod() corev1.ResourceList {
+	return corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("100m"), corev1.ResourcePods: resource.MustParse("1")}
+}
+
+// StopsScaleUp reports whether a template has the accelerator label but no GPU that the autoscaler counts.
+// While a node of such a group is starting, every scale-up in the cluster fails.
+func StopsScaleUp(template *fit.Node) bool {
+	_, labelled := template.Labels[LabelAccelerator]
+	return labelled && !slices.ContainsFunc(accelerator.Vendors, func(v accelerator.Vendor) bool {
+		count := template.Allocatable[v.Device]
+		return v.CountedSince > 0 && count.Sign() > 0
+	})
 }
 
 // Template returns the node that the autoscaler expects from an empty group, before DaemonSets.
@@ -60,8 +78,7 @@ func (g Group) Template() fit.Node {
 			// The autoscaler counts the GPUs of every maker as NVIDIA's.
 			accelerator.NvidiaGPU: *resource.NewQuantity(g.GPUs, resource.DecimalSI),
 		},
-		// The autoscaler adds a kube-proxy of its own to every template.
-		Daemons: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("100m"), corev1.ResourcePods: resource.MustParse("1")},
+		Daemons: PlaceholderPod(),
 	}
 	for _, tag := range slices.Sorted(maps.Keys(g.Tags)) {
 		readLabel(&node, tag, g.Tags[tag])
@@ -80,7 +97,7 @@ func (g Group) Template() fit.Node {
 		}
 	}
 
-	node.Taints = slices.DeleteFunc(node.Taints, func(t corev1.Taint) bool { return IsPassingTaint(t.Key) })
+	node.Taints = slices.DeleteFunc(node.Taints, func(t corev1.Taint) bool { return g.Flags.IgnoresTaint(t.Key) })
 	node.Labels[corev1.LabelHostname] = fit.NewNodeName
 	node.Labels[corev1.LabelInstanceType] = node.Labels[corev1.LabelInstanceTypeStable]
 	node.Labels[corev1.LabelFailureDomainBetaRegion] = node.Labels[corev1.LabelTopologyRegion]

@@ -117,7 +117,7 @@ func (g *Group) CustomAMI() bool {
 
 // CustomKubelet reports whether anything but EKS may have configured the group's kubelets.
 func (g *Group) CustomKubelet() bool {
-	return g.CustomAMI() || g.Nodegroup.LaunchTemplate != nil && (g.OwnLaunch == nil || g.OwnLaunch.HasUserData)
+	return g.CustomAMI() || g.Nodegroup.LaunchTemplate != nil && (g.OwnLaunch == nil || g.OwnLaunch.MayConfigureKubelet)
 }
 
 // TaintEffects maps EKS's names of taint effects to those of Kubernetes.

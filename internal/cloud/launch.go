@@ -21,7 +21,8 @@ type Launch struct {
 	// VolumesGiB holds the sizes that are set, by device name.
 	VolumesGiB    map[string]int64
 	EFAInterfaces int64
-	HasUserData   bool
+	// MayConfigureKubelet is set unless the user data is empty, or is known to leave the kubelet's defaults alone.
+	MayConfigureKubelet bool
 	// MayUseInstanceStore is set if the user data looks as if it moves the kubelet's files to local disks.
 	MayUseInstanceStore bool
 	// NodeLabels and NodeTaints are those that the user data gives the kubelet, as far as they can be read.

@@ -29,7 +29,7 @@ func (l *Launch) readUserData(encoded *string) {
 	if decoded, err := base64.StdEncoding.DecodeString(text); err == nil {
 		text = string(decoded)
 	}
-	l.HasUserData = strings.TrimSpace(text) != ""
+	l.MayConfigureKubelet = mayConfigureKubelet(text)
 	l.MayUseInstanceStore = instanceStoreSetup.MatchString(text)
 
 	text = commentLine.ReplaceAllString(text, "")

@@ -12,8 +12,8 @@ import (
 	"github.com/nodewake/nodewake/internal/cloud"
 )
 
-// Every figure here is an upper bound. One that is too high costs one node, which corrects it;
-// one that is too low can keep a group at zero for ever.
+// Where a figure here is not exact, it errs upwards. The first node corrects a figure that is too high,
+// but one that is too low can keep a group at zero, so that no node ever corrects it.
 
 const (
 	mebi = 1 << 20
@@ -54,7 +54,7 @@ func reservedMilliCPU(vCPUs int64) int64 {
 	return 60*cores(0, 1) + 10*cores(1, 2) + 5*cores(2, 4) + 5*cores(4, vCPUs)/2
 }
 
-// podsReservedFor is the pod count that memory is reserved for, at its least.
+// podsReservedFor is the lowest pod count that memory may be reserved for.
 func podsReservedFor(types []*cloud.InstanceType, family family) int64 {
 	if family == amazonLinux {
 		return addressedPods(types[0], 1)

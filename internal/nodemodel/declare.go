@@ -12,7 +12,7 @@ import (
 )
 
 // declare reads a node group's own labels and taints, and the node-template tags on it.
-// Such a tag that is malformed is set aside, so that it hides no value from a weaker source.
+// A malformed tag is returned apart, so that it does not hide a learned or derived value.
 func declare(g *cloud.Group) (declared, malformed Values) {
 	declared, malformed = Values{}, Values{}
 	if g.Nodegroup == nil {
@@ -30,12 +30,20 @@ func declare(g *cloud.Group) (declared, malformed Values) {
 	for _, taint := range strongest {
 		declared[taintKey(taint)] = autoscaler.TaintValue(taint)
 	}
-	// A tag that only garbles a label or taint of the group's own does no harm.
+	// A malformed tag does no harm if the group declares that label or taint itself.
 	maps.DeleteFunc(malformed, func(key autoscaler.Key, _ string) bool { _, ok := declared[key]; return ok })
 	return declared, malformed
 }
 
-// Shadowed lists the declared taints that have no tag, because a stronger effect has taken their key.
+// GroupLabels returns the labels that EKS puts on the group's nodes. A self-managed group has none.
+func GroupLabels(g *cloud.Group) map[string]string {
+	if g.Nodegroup == nil {
+		return nil
+	}
+	return g.Nodegroup.Labels
+}
+
+// Shadowed lists the declared taints that have no tag, because their key also has a stronger effect.
 func Shadowed(g *cloud.Group) []corev1.Taint {
 	_, shadowed := splitTaints(g)
 	return shadowed

@@ -20,7 +20,7 @@ const (
 	WindowsAddress corev1.ResourceName = "vpc.amazonaws.com/PrivateIPv4Address"
 )
 
-// derive works out what can be known before a group has had a node, and is worth a tag.
+// derive works out what can be known before a group has had a node.
 func derive(g *cloud.Group) Values {
 	derived := Values{}
 	derived.setLabels(derivedLabels(g))
@@ -35,6 +35,9 @@ func derive(g *cloud.Group) Values {
 	}
 	if g.Launch != nil && g.Launch.EFAInterfaces > 0 {
 		derived.setCount(EFA, g.Launch.EFAInterfaces)
+		if reservesHugePagesForEFA(g) {
+			derived.setBytes(corev1.ResourceHugePagesPrefix+"2Mi", efaHugePages*2*mebi)
+		}
 	}
 	family := familyOf(g)
 	if family == windows && t.AddressesPerInterface > 1 {
@@ -47,6 +50,15 @@ func derive(g *cloud.Group) Values {
 		maps.Copy(derived, allocatableCompute(g.Types, family))
 	}
 	return derived
+}
+
+// efaHugePages is how many pages of 2 MiB the EFA software reserves on a machine that has an EFA interface.
+const efaHugePages = 5128
+
+// reservesHugePagesForEFA is false for Bottlerocket and Windows, which reserve none by themselves.
+func reservesHugePagesForEFA(g *cloud.Group) bool {
+	family := familyOf(g)
+	return family == amazonLinux || family == unknownFamily && !strings.Contains(amiName(g), "BOTTLEROCKET")
 }
 
 func derivedLabels(g *cloud.Group) map[string]string {

@@ -37,6 +37,14 @@ func amiTypeOf(g *cloud.Group) string {
 	return string(g.Nodegroup.AmiType)
 }
 
+// amiName joins the AMI's type and its name, in upper case.
+func amiName(g *cloud.Group) string {
+	if g.Image == nil {
+		return amiTypeOf(g)
+	}
+	return amiTypeOf(g) + " " + strings.ToUpper(g.Image.Name)
+}
+
 // volume returns the device that holds ephemeral storage, and its size when nothing sets one.
 func (f family) volume() (device string, defaultGiB int64) {
 	switch f {

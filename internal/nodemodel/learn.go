@@ -2,7 +2,6 @@ package nodemodel
 
 import (
 	"maps"
-	"path"
 	"slices"
 	"strings"
 
@@ -15,166 +14,117 @@ import (
 	"github.com/nodewake/nodewake/internal/fit"
 )
 
-// wobble is how far memory and disk may differ between nodes that are alike.
-const wobble = 4 * mebi
+// sizeTolerance is how far memory and disk may differ between nodes of one kind.
+const sizeTolerance = 4 * mebi
 
-func wobbles(name corev1.ResourceName) bool {
+func isMemoryOrDisk(name corev1.ResourceName) bool {
 	return name == corev1.ResourceMemory || name == corev1.ResourceEphemeralStorage
 }
 
-// DependsOnLaunch reports whether a new launch template or release can change the value.
+// DependsOnLaunch is true for CPU, memory, pods and disk, which a new launch template or release can change.
 func DependsOnLaunch(key autoscaler.Key) bool {
 	name := corev1.ResourceName(key.Name)
-	return key.Kind == autoscaler.Resource && (name == corev1.ResourceCPU || name == corev1.ResourcePods || wobbles(name))
+	return key.Kind == autoscaler.Resource && (name == corev1.ResourceCPU || name == corev1.ResourcePods || isMemoryOrDisk(name))
 }
 
-// Learn corrects m.Learned by what m.SampleNodes show.
+// Learn updates m.Learned from the nodes that Observe found.
 func (m *Model) Learn(cfg *config.Config) {
 	m.Learned = overlay(m.Learned)
-	m.SampleNodes = slices.DeleteFunc(m.SampleNodes, m.hasLostDevice)
 	if len(m.SampleNodes) > 0 {
 		m.learnResources()
 		m.learnTraits()
 	}
-	maps.DeleteFunc(m.Learned, func(key autoscaler.Key, _ string) bool { return !m.mayLearn(key, cfg) })
+	maps.DeleteFunc(m.Learned, func(key autoscaler.Key, _ string) bool { return !m.mayLearn(key, cfg) || m.isNoLongerOffered(key) })
 }
 
-func (m *Model) witnessShows(key autoscaler.Key) bool {
-	return slices.ContainsFunc(m.SampleNodes, func(n *corev1.Node) bool { return Shows(n, key) })
-}
-
-// mayLearn applies the allow-lists. A self-managed group declares nothing, so there the keys that pools name count too.
-func (m *Model) mayLearn(key autoscaler.Key, cfg *config.Config) bool {
-	selfManaged := m.Group.Nodegroup == nil
-	switch key.Kind {
-	case autoscaler.Label:
-		if fit.IsZoneLabel(key.Name) && len(m.Group.Zones) > 1 {
-			return false
-		}
-		return cfg.Sync.LearnLabels.Match(key.Name) || selfManaged && slices.ContainsFunc(cfg.Pools, func(p config.Pool) bool {
-			_, selects := p.NodeSelector[key.Name]
-			return selects
-		})
-	case autoscaler.Taint:
-		return selfManaged && (cfg.Sync.LearnTaints.Match(key.Name) || slices.ContainsFunc(cfg.Pools, func(p config.Pool) bool {
-			return slices.ContainsFunc(p.Tolerations, func(t corev1.Toleration) bool { return t.Key == key.Name })
-		}))
-	default:
-		return key.Kind == autoscaler.Resource
+// expected returns how much of a resource a node should have, going by AWS alone.
+func (m *Model) expected(name corev1.ResourceName) resource.Quantity {
+	quantity, ok := m.Derived.quantity(name)
+	if !ok {
+		quantity, _ = hardware(m.Group).quantity(name)
 	}
+	return quantity
 }
 
 func (m *Model) learnResources() {
 	largest := corev1.ResourceList{}
 	for _, node := range m.SampleNodes {
-		for name, quantity := range m.testimony(node) {
-			if known, ok := largest[name]; !ok || quantity.Cmp(known) > 0 {
+		for name, quantity := range m.observedResources(node) {
+			if other, ok := largest[name]; !ok || quantity.Cmp(other) > 0 {
 				largest[name] = quantity
 			}
 		}
 	}
-	for name, quantity := range largest {
-		key := autoscaler.ResourceKey(name)
-		_, expected := m.Derived[key]
-		known, err := fit.ParseQuantity(m.Learned[key])
-		switch difference := quantity.Value() - known.Value(); {
-		case quantity.IsZero() && !expected:
+	for name, value := range largest {
+		key, expected := autoscaler.ResourceKey(name), m.expected(name)
+		known, isKnown := m.Learned.quantity(name)
+		// Up to the expected value, what an earlier node had still counts. Otherwise one odd node would set
+		// a tag so low that the group never got another node to correct it.
+		if floor := slices.MinFunc([]resource.Quantity{known, expected}, compare); isKnown && value.Cmp(floor) < 0 {
+			value = floor
+		}
+		switch difference := value.Value() - known.Value(); {
+		case value.IsZero() && expected.IsZero():
 			delete(m.Learned, key)
-		case err == nil && wobbles(name) && -wobble <= difference && difference <= wobble:
-		default:
-			m.Learned[key] = quantity.String()
+		case !isKnown || !isMemoryOrDisk(name) || max(difference, -difference) > sizeTolerance:
+			m.Learned[key] = value.String()
 		}
 	}
 }
 
-// testimony returns the resources that a node can be believed about. A zero in it means that there is none.
-func (m *Model) testimony(node *corev1.Node) corev1.ResourceList {
-	told := corev1.ResourceList{}
+func compare(a, b resource.Quantity) int { return a.Cmp(b) }
+
+// observedResources returns what a node reliably shows. A zero in the result means that the node has none.
+func (m *Model) observedResources(node *corev1.Node) corev1.ResourceList {
+	observed := corev1.ResourceList{}
 	for name, quantity := range node.Status.Allocatable {
 		if DependsOnLaunch(autoscaler.ResourceKey(name)) && quantity.Sign() > 0 {
-			told[name] = quantity
+			observed[name] = quantity
 		}
 	}
-	// Capacity counts a sick device and allocatable does not. A plugin that is down reports zero, which says nothing.
+	// Capacity counts an unhealthy device and allocatable does not. A plugin that is down reports zero, so zero is ignored.
 	for name, quantity := range node.Status.Capacity {
 		if strings.HasPrefix(string(name), corev1.ResourceHugePagesPrefix) || fit.IsExtended(name) && quantity.Sign() > 0 {
-			told[name] = quantity
+			observed[name] = quantity
 		}
+	}
+	if m.awaitsMIG(node) {
+		delete(observed, accelerator.NvidiaGPU)
 	}
 	for _, vendor := range accelerator.Vendors {
-		// A plugin may split or share a GPU under other names of the same vendor.
-		if vendor.Cores == "" {
-			m.judgeGPUs(told, vendor.Device)
+		if vendor.Cores == "" && countOfVendor(observed, vendor.Device) > 0 {
+			m.addZerosForGPUs(observed, vendor.Device)
 		}
 	}
-	return told
+	return observed
 }
 
-// judgeGPUs corrects a node's testimony on one vendor's devices.
-func (m *Model) judgeGPUs(told corev1.ResourceList, gpu corev1.ResourceName) {
-	if countOfVendor(told, gpu) == 0 {
-		return
-	}
-	if _, offersWhole := told[gpu]; !offersWhole {
-		told[gpu] = resource.Quantity{}
-	}
-	// The plugin is up, so what it no longer offers is gone.
+// addZerosForGPUs is for a node whose GPU plugin is up. A plugin may split or share GPUs under other names,
+// so the node has none of the vendor's resources that it does not list.
+func (m *Model) addZerosForGPUs(observed corev1.ResourceList, gpu corev1.ResourceName) {
+	names := []corev1.ResourceName{gpu}
 	for key := range m.Learned {
-		name := corev1.ResourceName(key.Name)
-		if _, offered := told[name]; key.Kind == autoscaler.Resource && sameVendor(name, gpu) && !offered {
-			told[name] = resource.Quantity{}
+		if name := corev1.ResourceName(key.Name); key.Kind == autoscaler.Resource && accelerator.DeviceOf(name) == gpu {
+			names = append(names, name)
+		}
+	}
+	for _, name := range names {
+		if _, listed := observed[name]; !listed {
+			observed[name] = resource.Quantity{}
 		}
 	}
 }
 
-// hasLostDevice reports whether a node offers fewer accelerators than its machine has, with nothing
-// made of the rest. One has then fallen off the bus, and the node is no guide to the next.
-func (m *Model) hasLostDevice(node *corev1.Node) bool {
-	t := m.Group.Type()
-	if t == nil {
+// isNoLongerOffered is true for a resource that stands for no hardware, and that the next node cannot be expected
+// to have: no settled node offers it, or the newest has never listed it. Someone may have patched it onto one node.
+func (m *Model) isNoLongerOffered(key autoscaler.Key) bool {
+	name := corev1.ResourceName(key.Name)
+	if key.Kind != autoscaler.Resource || DependsOnLaunch(key) || m.isHardware(name) || len(m.SettledNodes) == 0 {
 		return false
 	}
-	for device, installed := range t.Accelerators {
-		offered := node.Status.Capacity[device]
-		// Neuron cores may be paired by design, and are no other use of a device.
-		split := device == accelerator.NeuronCore || device != accelerator.Neuron && countOfVendor(node.Status.Capacity, device) > 1
-		if offered.Sign() > 0 && offered.Value() < installed && !split {
-			return true
-		}
-	}
-	return false
-}
-
-func sameVendor(a, b corev1.ResourceName) bool { return path.Dir(string(a)) == path.Dir(string(b)) }
-
-func countOfVendor(resources corev1.ResourceList, device corev1.ResourceName) int {
-	count := 0
-	for name, quantity := range resources {
-		if sameVendor(name, device) && quantity.Sign() > 0 {
-			count++
-		}
-	}
-	return count
-}
-
-func (m *Model) learnTraits() {
-	shared := agreed(m.SampleNodes, m.awaitsPlugin)
-	// Nodes whose plugins are all still to come cannot show that a label has gone.
-	conclusive := slices.ContainsFunc(m.SampleNodes, func(n *corev1.Node) bool { return !m.awaitsPlugin(n) })
-	maps.DeleteFunc(m.Learned, func(key autoscaler.Key, _ string) bool {
-		return key.Kind != autoscaler.Resource && (conclusive || m.witnessShows(key))
+	newest := NewestCreation(m.SettledNodes)
+	return m.Lacks(name) || !slices.ContainsFunc(m.SettledNodes, func(n *corev1.Node) bool {
+		_, listed := n.Status.Capacity[name]
+		return listed && n.CreationTimestamp.Time.Equal(newest)
 	})
-	maps.Copy(m.Learned, shared)
-}
-
-// awaitsPlugin reports whether the node has accelerators but offers nothing of their vendor's.
-func (m *Model) awaitsPlugin(node *corev1.Node) bool {
-	if t := m.Group.Type(); t != nil {
-		for device := range t.Accelerators {
-			if countOfVendor(node.Status.Capacity, device) == 0 {
-				return true
-			}
-		}
-	}
-	return false
 }

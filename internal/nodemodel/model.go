@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"maps"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -25,7 +24,7 @@ const (
 	Derived  Source = "derived"
 )
 
-// Values holds facts about a node, each spelt as its tag's value.
+// Values holds facts about a node, each in the form of a tag's value.
 type Values map[autoscaler.Key]string
 
 func (v Values) setLabels(labels map[string]string) {
@@ -42,19 +41,31 @@ func (v Values) setBytes(name corev1.ResourceName, n int64) {
 	v[autoscaler.ResourceKey(name)] = resource.NewQuantity(n, resource.BinarySI).String()
 }
 
+// quantity returns the amount of a resource, and whether there is a value for it.
+func (v Values) quantity(name corev1.ResourceName) (resource.Quantity, bool) {
+	quantity, err := fit.ParseQuantity(v[autoscaler.ResourceKey(name)])
+	return quantity, err == nil
+}
+
 // Model is what is known of a group's nodes, by source.
 type Model struct {
 	Group                      *cloud.Group
 	Declared, Learned, Derived Values
-	// Malformed holds the node-template tags on the node group that say nothing.
+	// Malformed holds the node-template tags on the node group whose values cannot be used.
 	Malformed Values
 	// Foreign holds the node-template tags that someone else put on the ASG.
 	Foreign Values
-	// SampleNodes are the live nodes that can speak for the group.
+	// SettledNodes were launched with the group's current settings, and have had time to start their plugins.
+	SettledNodes []*corev1.Node
+	// SampleNodes are the settled nodes that are healthy and of the modelled type. Values are learned from them.
 	SampleNodes []*corev1.Node
+	// ShedTaints lists, in order, the keys of declared taints that a node was seen to lose.
+	ShedTaints []string
+	// Flags are the autoscaler's, or nil.
+	Flags autoscaler.Flags
 }
 
-// New models a group on AWS's word alone.
+// New models a group from what AWS says about it.
 func New(g *cloud.Group) *Model {
 	m := &Model{Group: g, Derived: derive(g)}
 	m.Declared, m.Malformed = declare(g)
@@ -81,7 +92,7 @@ func (m *Model) Keys() []autoscaler.Key {
 func (m *Model) Node() fit.Node {
 	g := m.Group
 	node := fit.Node{Labels: map[string]string{}, Allocatable: corev1.ResourceList{}}
-	for key, value := range overlay(hardware(g), m.gapFillers(), identity(g), m.Derived, m.sampled(), m.Learned, m.Declared) {
+	for key, value := range overlay(hardware(g), m.plausibleForeign(), identity(g), m.Derived, m.sharedBySamples(), m.Learned, m.Declared) {
 		switch key.Kind {
 		case autoscaler.Label:
 			node.Labels[key.Name] = value
@@ -96,8 +107,9 @@ func (m *Model) Node() fit.Node {
 		}
 	}
 	// A tag holds one effect for a key, but a node holds them all.
-	node.Taints = append(node.Taints, Shadowed(g)...)
-	node.Taints = lasting(node.Taints)
+	node.Taints = lasting(slices.DeleteFunc(append(node.Taints, Shadowed(g)...), func(t corev1.Taint) bool {
+		return m.Sheds(t.Key) && !allShow(m.SettledNodes, taintKey(t))
+	}))
 	if len(g.Zones) > 1 {
 		node.Zones = slices.SortedFunc(slices.Values(g.Zones), func(a, b fit.Zone) int { return cmp.Compare(a.Name, b.Name) })
 		maps.DeleteFunc(node.Labels, func(key, _ string) bool { return fit.IsZoneLabel(key) })
@@ -105,32 +117,22 @@ func (m *Model) Node() fit.Node {
 	return node
 }
 
-// lasting sorts taints in place, and drops those that a node sheds as it starts or recovers.
-func lasting(taints []corev1.Taint) []corev1.Taint {
-	slices.SortFunc(taints, func(a, b corev1.Taint) int { return cmp.Compare(a.ToString(), b.ToString()) })
-	return slices.DeleteFunc(taints, func(t corev1.Taint) bool { return autoscaler.IsPassingTaint(t.Key) || IsAgentTaint(t.Key) })
-}
-
-// IsAgentTaint reports whether an agent on the node, such as Cilium's or a CSI driver's, lifts the taint once it is up.
-// The autoscaler knows that only from its --startup-taint flag.
-func IsAgentTaint(key string) bool { return strings.HasSuffix(key, "/agent-not-ready") }
-
-// gapFillers returns the foreign tags that could be true.
-func (m *Model) gapFillers() Values {
-	fillers := maps.Clone(m.Foreign)
-	maps.DeleteFunc(fillers, func(key autoscaler.Key, _ string) bool {
+// plausibleForeign returns the foreign tags that could be true.
+func (m *Model) plausibleForeign() Values {
+	values := maps.Clone(m.Foreign)
+	maps.DeleteFunc(values, func(key autoscaler.Key, _ string) bool {
 		// EKS knows every taint of a kubelet that it configures.
 		if key.Kind == autoscaler.Taint && !m.Group.CustomKubelet() {
 			return true
 		}
-		return len(m.SampleNodes) > 0 && !m.witnessShows(key)
+		return len(m.SampleNodes) > 0 && !anyShows(m.SampleNodes, key)
 	})
-	return fillers
+	return values
 }
 
-// witnessed returns the labels and taints that all witnesses share. They hold now, but are not kept as tags.
-func (m *Model) sampled() Values {
-	shared := agreed(m.SampleNodes, nil)
+// sharedBySamples returns the labels and taints that all sample nodes have. They are true now, but are not kept as tags.
+func (m *Model) sharedBySamples() Values {
+	shared := commonTraits(m.SampleNodes, nil)
 	if !m.Group.CustomKubelet() {
 		maps.DeleteFunc(shared, func(key autoscaler.Key, _ string) bool { return key.Kind == autoscaler.Taint })
 	}
@@ -149,6 +151,15 @@ func Shows(node *corev1.Node, key autoscaler.Key) bool {
 		quantity := node.Status.Capacity[corev1.ResourceName(key.Name)]
 		return quantity.Sign() > 0
 	}
+}
+
+func anyShows(nodes []*corev1.Node, key autoscaler.Key) bool {
+	return slices.ContainsFunc(nodes, func(n *corev1.Node) bool { return Shows(n, key) })
+}
+
+// allShow is false if there are no nodes.
+func allShow(nodes []*corev1.Node, key autoscaler.Key) bool {
+	return len(nodes) > 0 && !slices.ContainsFunc(nodes, func(n *corev1.Node) bool { return !Shows(n, key) })
 }
 
 // overlay merges values. Later ones win.

@@ -84,10 +84,7 @@ func (p *Plugins) HasDRADriver(device corev1.ResourceName) bool {
 
 // HasPluginInAMI is true for Bottlerocket's NVIDIA variants, which run the plugin as a service of the host.
 func HasPluginInAMI(g *cloud.Group) bool {
-	ami := amiTypeOf(g)
-	if g.Image != nil {
-		ami += strings.ToUpper(g.Image.Name)
-	}
+	ami := amiName(g)
 	return strings.Contains(ami, "BOTTLEROCKET") && strings.Contains(ami, "NVIDIA")
 }
 

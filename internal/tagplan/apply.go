@@ -9,8 +9,11 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
 	asgtypes "github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/nodewake/nodewake/internal/autoscaler"
 	"github.com/nodewake/nodewake/internal/cloud"
+	"github.com/nodewake/nodewake/internal/nodemodel"
 )
 
 // maxTagsPerCall is the Auto Scaling API's limit.
@@ -18,7 +21,8 @@ const maxTagsPerCall = 25
 
 // Tagger is the part of the Auto Scaling API that nodewake writes with.
 type Tagger interface {
-	CreateOrUpdateTags(context.Context, *autoscaling.CreateOrUpdateTagsInput, ...func(*autoscaling.Options)) (*autoscaling.CreateOrUpdateTagsOutput, error)
+	CreateOrUpdateTags(context.Context, *autoscaling.CreateOrUpdateTagsInput,
+		...func(*autoscaling.Options)) (*autoscaling.CreateOrUpdateTagsOutput, error)
 	DeleteTags(context.Context, *autoscaling.DeleteTagsInput, ...func(*autoscaling.Options)) (*autoscaling.DeleteTagsOutput, error)
 }
 
@@ -28,31 +32,66 @@ type call struct {
 	set    map[string]string
 }
 
-// calls orders the changes so that the marker covers each of our tags at every moment:
-// stale tags go before the marker forgets them, and new ones come after it has claimed them.
+// calls orders the changes so that a pass can be killed between any two calls. The record is written before
+// the tags that follow from it. Stale tags go before the marker forgets them, and new ones come after it has claimed them.
 func (p *Plan) calls() []call {
-	var calls []call
-	isMarker := func(key string) bool { return key == MarkerKey }
-	for keys := range slices.Chunk(slices.DeleteFunc(slices.Clone(p.Remove), isMarker), maxTagsPerCall) {
-		calls = append(calls, call{remove: keys})
+	var record, learnedTraits, values []string
+	// A marker that cannot be read leads to no changes.
+	owned, _ := readMarker(p.Group.Tags)
+	for _, tag := range slices.Sorted(maps.Keys(p.Set)) {
+		switch key, _ := autoscaler.ParseKey(tag); {
+		case isRecord(tag):
+			record = append(record, tag)
+		case key.Kind != autoscaler.Resource && p.Sources[tag] == nodemodel.Learned && owned.ownership(tag) == learned:
+			learnedTraits = append(learnedTraits, tag)
+		case tag != MarkerKey:
+			values = append(values, tag)
+		}
 	}
-	if slices.Contains(p.Remove, MarkerKey) {
-		calls = append(calls, call{remove: []string{MarkerKey}})
+	// The record holds the fingerprints of learned labels and taints, so a new value goes in the same call.
+	record = append(record, learnedTraits...)
+	calls := slices.Concat(p.writes(record), p.removals())
+	if !p.hasRoomFor(record) {
+		calls = slices.Concat(p.removals(), p.writes(record))
 	}
 	if p.claim != "" && p.claim != p.Group.Tags[MarkerKey] {
 		calls = append(calls, call{set: map[string]string{MarkerKey: p.claim}})
 	}
-	for keys := range slices.Chunk(slices.DeleteFunc(slices.Sorted(maps.Keys(p.Set)), isMarker), maxTagsPerCall) {
-		values := call{set: map[string]string{}}
-		for _, key := range keys {
-			values.set[key] = p.Set[key]
-		}
-		calls = append(calls, values)
-	}
+	calls = append(calls, p.writes(values)...)
 	if final := p.Set[MarkerKey]; final != p.claim {
 		calls = append(calls, call{set: map[string]string{MarkerKey: final}})
 	}
 	return calls
+}
+
+// removals removes the bookkeeping tags last.
+func (p *Plan) removals() []call {
+	var calls []call
+	for _, bookkeeping := range []bool{false, true} {
+		tags := slices.DeleteFunc(slices.Clone(p.Remove), func(tag string) bool { return IsBookkeeping(tag) != bookkeeping })
+		for chunk := range slices.Chunk(tags, maxTagsPerCall) {
+			calls = append(calls, call{remove: chunk})
+		}
+	}
+	return calls
+}
+
+func (p *Plan) writes(tags []string) []call {
+	var calls []call
+	for chunk := range slices.Chunk(tags, maxTagsPerCall) {
+		values := map[string]string{}
+		for _, tag := range chunk {
+			values[tag] = p.Set[tag]
+		}
+		calls = append(calls, call{set: values})
+	}
+	return calls
+}
+
+// hasRoomFor reports whether the tags can be written before anything is removed.
+func (p *Plan) hasRoomFor(tags []string) bool {
+	all := sets.KeySet(p.Group.Tags).Insert(tags...).UnsortedList()
+	return len(slices.DeleteFunc(all, isReservedByAWS)) <= maxTags
 }
 
 // Apply makes the plan's changes, and stops at the first that fails.

@@ -3,18 +3,20 @@ package tagplan
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/nodewake/nodewake/internal/autoscaler"
-	"github.com/nodewake/nodewake/internal/fit"
 	"github.com/nodewake/nodewake/internal/nodemodel"
 )
 
-// maxTags is the most that an ASG holds, those that AWS reserves aside.
+// maxTags is the most that an ASG holds, not counting those that AWS reserves.
 const maxTags = 50
+
+func isReservedByAWS(tag string) bool { return strings.HasPrefix(tag, "aws:") }
 
 // NoRoom is the reason for a tag that is skipped only because the ASG is full.
 const NoRoom = "the Auto Scaling group's 50 tags are used up"
@@ -26,27 +28,33 @@ func (d *draft) choose() {
 		d.keepAll()
 	}
 	var optional []wanted
-	for _, w := range d.candidates() {
+	for _, w := range d.withholdForRivals(d.candidates()) {
 		if _, kept := d.wanted[w.key.Tag()]; kept || w.owned == adopted {
 			d.wanted[w.key.Tag()] = w
 		} else {
 			optional = append(optional, w)
 		}
 	}
-	room := maxTags - len(d.wanted)
+	room := maxTags - len(d.wanted) - len(d.recordTags)
 	for tag := range d.Group.Tags {
-		if _, counted := d.wanted[tag]; !counted && tag != MarkerKey && d.ownership(tag) == foreign && !strings.HasPrefix(tag, "aws:") {
+		if _, counted := d.wanted[tag]; !counted && !IsBookkeeping(tag) && d.ownership(tag) == foreign && !isReservedByAWS(tag) {
 			room--
 		}
 	}
 	d.markerFits = room > 0
+	room--
+	if d.Group.Partial == nil {
+		room -= d.placeRecord(optional, room)
+	}
 	for i, w := range optional {
-		if i < room-1 {
+		if i < room {
 			d.wanted[w.key.Tag()] = w
 		} else {
 			d.skip(w.key, NoRoom)
 		}
 	}
+	d.keepAutoscalerRunning()
+
 	for key, value := range d.Model.Malformed {
 		d.skip(key, fmt.Sprint("the node group's tag is malformed: ", autoscaler.Check(key, value)))
 	}
@@ -55,89 +63,60 @@ func (d *draft) choose() {
 			fmt.Sprintf("a tag holds one effect for a key, so %s is left out", taint.Effect))
 	}
 	slices.SortStableFunc(d.Skipped, func(a, b Skipped) int { return cmp.Compare(a.Key, b.Key) })
+	slices.SortStableFunc(d.Withheld, func(a, b Withheld) int { return cmp.Compare(a.Key, b.Key) })
+}
+
+// placeRecord sets d.recordTags if there is room, and returns how many tags that takes. A record that exists,
+// or that holds something no tag holds, gives way only to taints and declared labels. Any other displaces no tag.
+func (d *draft) placeRecord(optional []wanted, room int) int {
+	d.fillRecord(optional)
+	tags := d.record.tags()
+	_, exists := d.Group.Tags[RecordKey]
+	holdsMore := len(d.record.shedTaints)+len(d.record.needed) > 0 || slices.ContainsFunc(d.Withheld, func(w Withheld) bool {
+		key, _ := autoscaler.ParseKey(w.Key)
+		return d.Model.Learned[key] != ""
+	})
+	ahead := len(optional)
+	if first := slices.IndexFunc(optional, func(w wanted) bool { return !w.isEssential() }); first >= 0 && (exists || holdsMore) {
+		ahead = first
+	}
+	if ahead+len(tags) > room {
+		return 0
+	}
+	// A label that gets no tag needs no fingerprint. Leaving it out can shorten the record, but does not free its room.
+	d.fillRecord(optional[:min(len(optional), room-len(tags))])
+	d.recordTags = d.record.tags()
+	return len(tags)
 }
 
 func (d *draft) skip(key autoscaler.Key, reason string) {
 	d.Skipped = append(d.Skipped, Skipped{Key: key.Tag(), Reason: reason})
 }
 
-// keepAll wants every tag that is ours as it stands: a partial read proves none of them stale.
+// keepAll wants every tag that is ours as it stands, because a partial read cannot show that one is stale.
 func (d *draft) keepAll() {
+	d.recordTags = maps.Clone(d.Group.Tags)
+	maps.DeleteFunc(d.recordTags, func(tag, _ string) bool { return !isRecord(tag) })
 	for tag, value := range d.Group.Tags {
 		if owned := d.ownership(tag); owned != foreign {
 			key, _ := autoscaler.ParseKey(tag)
-			source := nodemodel.Derived
-			if owned == learned {
-				source = nodemodel.Learned
-			}
+			_, source := d.Model.Value(key)
 			d.wanted[tag] = wanted{key: key, value: value, source: source, owned: owned}
 		}
 	}
 }
 
-// candidates lists the model's values that call for a tag of ours, in order of need.
-func (d *draft) candidates() []wanted {
-	var all []wanted
-	for _, key := range d.Model.Keys() {
-		value, source := d.Model.Value(key)
-		all = append(all, wanted{key: key, value: value, source: source, owned: written})
-	}
-	slices.SortFunc(all, func(a, b wanted) int {
-		return cmp.Or(cmp.Compare(a.need(), b.need()), cmp.Compare(a.key.Name, b.key.Name))
-	})
-
-	untagged := d.Group.AsAutoscalerSees(nil).Template()
-	var candidates []wanted
-	for _, w := range all {
-		_, exists := d.Group.Tags[w.key.Tag()]
-		_, kept := d.wanted[w.key.Tag()]
-		was := d.ownership(w.key.Tag())
-		switch declared := w.source == nodemodel.Declared; {
-		case w.key.Kind == autoscaler.Taint && nodemodel.IsAgentTaint(w.key.Name):
-			// A node sheds it, so its tag would keep the group from waking for any pod.
-			continue
-		case declared && exists && (was == foreign || was == adopted):
-			w.owned = adopted
-		case declared:
-		case exists && was == foreign, kept, d.goesWithoutSaying(w, &untagged):
-			continue
-		case w.source == nodemodel.Learned:
-			w.owned = learned
-		}
-		if err := autoscaler.Check(w.key, w.value); err != nil {
-			d.skip(w.key, err.Error())
-		} else {
-			candidates = append(candidates, w)
-		}
-	}
-	return candidates
+func (w wanted) isEssential() bool {
+	return w.key.Kind == autoscaler.Taint || w.key.Kind == autoscaler.Label && w.source == nodemodel.Declared
 }
 
-// goesWithoutSaying reports whether the autoscaler knows the value without a tag. A learned value that
-// differs from the derived one needs its tag even so, as the only record of it.
-func (d *draft) goesWithoutSaying(w wanted, untagged *fit.Node) bool {
-	if derived, ok := d.Model.Derived[w.key]; ok && derived != w.value {
-		return false
-	}
-	switch w.key.Kind {
-	case autoscaler.Label:
-		known, ok := untagged.Labels[w.key.Name]
-		return ok && known == w.value
-	case autoscaler.Resource:
-		quantity, err := fit.ParseQuantity(w.value)
-		return err == nil && quantity.Equal(untagged.Allocatable[corev1.ResourceName(w.key.Name)])
-	default:
-		return false
-	}
-}
-
-// need ranks a tag. Among resources, those that the autoscaler would take as absent come
-// before those that it would only overestimate.
-func (w wanted) need() int {
+// priority ranks a tag, from 0 for the most needed. Among resources, those that the autoscaler would take
+// as absent come before those that it would only overestimate.
+func (w wanted) priority() int {
 	isLabel, isResource := w.key.Kind == autoscaler.Label, w.key.Kind == autoscaler.Resource
 	return slices.Index([]bool{
 		w.key.Kind == autoscaler.Taint,
-		isLabel && w.source == nodemodel.Declared,
+		w.isEssential(),
 		isResource && !nodemodel.DependsOnLaunch(w.key),
 		w.key == autoscaler.ResourceKey(corev1.ResourceEphemeralStorage),
 		isResource,

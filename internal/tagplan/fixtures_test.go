@@ -15,6 +15,7 @@ import (
 	ekstypes "github.com/aws/aws-sdk-go-v2/service/eks/types"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -25,6 +26,7 @@ import (
 	"github.com/nodewake/nodewake/internal/config"
 	"github.com/nodewake/nodewake/internal/fit"
 	"github.com/nodewake/nodewake/internal/nodemodel"
+	"github.com/nodewake/nodewake/test/rig"
 )
 
 const prefix = autoscaler.TemplatePrefix
@@ -40,6 +42,8 @@ type world struct {
 	Planner
 	*cloud.Group
 
+	// others are the cluster's other groups.
+	others []*cloud.Group
 	// callsLeft, if not negative, is how many calls succeed before the syncer is killed.
 	callsLeft int
 	launched  int
@@ -76,7 +80,9 @@ func (w *world) call(batch []asgtypes.Tag) error {
 	return nil
 }
 
-func (w *world) CreateOrUpdateTags(_ context.Context, in *asgapi.CreateOrUpdateTagsInput, _ ...func(*asgapi.Options)) (*asgapi.CreateOrUpdateTagsOutput, error) {
+func (w *world) CreateOrUpdateTags(_ context.Context, in *asgapi.CreateOrUpdateTagsInput,
+	_ ...func(*asgapi.Options),
+) (*asgapi.CreateOrUpdateTagsOutput, error) {
 	if err := w.call(in.Tags); err != nil {
 		return nil, err
 	}
@@ -84,6 +90,7 @@ func (w *world) CreateOrUpdateTags(_ context.Context, in *asgapi.CreateOrUpdateT
 		require.False(w.t, *tag.PropagateAtLaunch)
 		require.LessOrEqual(w.t, len(*tag.Key), 128)
 		require.LessOrEqual(w.t, len(*tag.Value), 256)
+		require.True(w.t, *tag.Key == MarkerKey || strings.HasPrefix(*tag.Key, prefix), "the IAM policy allows no other key")
 		w.Tags[*tag.Key] = *tag.Value
 	}
 	require.LessOrEqual(w.t, len(w.Tags), maxTags+1, "one tag is AWS's own")
@@ -108,13 +115,15 @@ func (w *world) read() *cloud.Group {
 	return &g
 }
 
+func (w *world) plan() *Plan { return w.Plans(append([]*cloud.Group{w.read()}, w.others...))[0] }
+
 // sync makes a pass, and checks that a second one would write nothing.
 func (w *world) sync() *Plan {
 	w.t.Helper()
-	plan := w.Plan(w.read())
+	plan := w.plan()
 	require.NoError(w.t, plan.Apply(w.t.Context(), w))
 	assert.Equal(w.t, plan.After(), w.Tags)
-	assert.Empty(w.t, w.Plan(w.read()).calls(), "a converged pass writes nothing")
+	assert.Empty(w.t, w.plan().calls(), "a converged pass writes nothing")
 	return plan
 }
 
@@ -122,7 +131,7 @@ func (w *world) sync() *Plan {
 func (w *world) template() tags {
 	short := tags{}
 	for key, value := range w.Tags {
-		if name, ok := strings.CutPrefix(key, prefix); ok {
+		if name, ok := strings.CutPrefix(key, prefix); ok && !IsBookkeeping(key) {
 			short[name] = value
 		}
 	}
@@ -144,19 +153,43 @@ func (w *world) fill(free int) {
 func (w *world) join(capacity resources, labels tags) *corev1.Node {
 	w.launched++
 	id := fmt.Sprint("i-", w.launched)
-	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "node-" + id, Labels: labels}, Spec: corev1.NodeSpec{ProviderID: "aws:///us-east-1a/" + id}}
+	created := metav1.NewTime(w.Now.Add(time.Duration(w.launched)*time.Second - 2*time.Hour))
+	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "node-" + id, Labels: labels, CreationTimestamp: created}}
+	node.Spec.ProviderID = "aws:///us-east-1a/" + id
+	if w.Nodegroup != nil {
+		for _, taint := range w.Nodegroup.Taints {
+			node.Spec.Taints = append(node.Spec.Taints, cloud.Taint(taint))
+		}
+	}
 	node.Status.Capacity = corev1.ResourceList{}
 	for name, quantity := range capacity {
 		node.Status.Capacity[name] = resource.MustParse(quantity)
 	}
 	node.Status.Allocatable = node.Status.Capacity.DeepCopy()
-	node.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue, LastTransitionTime: metav1.NewTime(w.Now.Add(-time.Hour))}}
+	node.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue, LastTransitionTime: created}}
 	w.Nodes[id] = node
 	w.ASG.Instances = append(w.ASG.Instances, asgtypes.Instance{
 		InstanceId: &id, InstanceType: new(w.Type().Name),
 		LaunchTemplate: &asgtypes.LaunchTemplateSpecification{LaunchTemplateId: &w.Launch.ID, Version: new(fmt.Sprint(w.Launch.Version))},
 	})
 	return node
+}
+
+// visit adds a node, makes a pass, and takes the group back to zero.
+func (w *world) visit(capacity resources, labels tags) {
+	w.t.Helper()
+	w.join(capacity, labels)
+	w.sync()
+	w.empty()
+	w.sync()
+}
+
+// daemonSet returns a DaemonSet that tolerates every taint.
+func daemonSet(name string, requests resources) *appsv1.DaemonSet {
+	d := &appsv1.DaemonSet{ObjectMeta: metav1.ObjectMeta{Name: name}}
+	d.Spec.Template.Spec = rig.Pod("", "", requests).Spec
+	d.Spec.Template.Spec.Tolerations = []corev1.Toleration{{Operator: corev1.TolerationOpExists}}
+	return d
 }
 
 func (w *world) empty() { w.ASG.Instances, w.Nodes = nil, nodemodel.Nodes{} }

@@ -23,6 +23,7 @@ const (
 	digits        = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_"
 	digitBits     = 6
 	stampDigits   = 4
+	stampBits     = stampDigits * digitBits
 	entryDigits   = 5
 	ownershipBits = 2
 )
@@ -34,7 +35,7 @@ const (
 	foreign ownership = iota
 	// written tags can be worked out again at any time.
 	written
-	// learned tags are the only record of their values.
+	// learned tags hold exactly what nodes showed.
 	learned
 	// adopted tags were there before us, and stay after us.
 	adopted
@@ -42,7 +43,7 @@ const (
 
 type keyHash uint32
 
-// stamp identifies what the learned values were learned from.
+// stamp identifies the instance type and launch settings that values were learned from.
 type stamp struct {
 	instanceType, launch uint32
 }
@@ -73,23 +74,22 @@ func stampOf(g *cloud.Group) stamp {
 	if g.Nodegroup != nil {
 		launch = append(launch, aws.ToString(g.Nodegroup.ReleaseVersion))
 	}
-	const bits = stampDigits * digitBits
-	return stamp{instanceType: hash(instanceType, bits), launch: hash(strings.Join(launch, ","), bits)}
+	return stamp{instanceType: hash(instanceType, stampBits), launch: hash(strings.Join(launch, ","), stampBits)}
 }
 
 func (m marker) ownership(tag string) ownership { return m.keys[hashKey(tag)] }
 
-// String spells the marker. One that owns nothing is empty, and is not written.
+// String encodes the marker. It is empty if no tag is owned, and is then not written.
 func (m marker) String() string {
 	if len(m.keys) == 0 {
 		return ""
 	}
 	entries := make([]string, 0, len(m.keys))
 	for key, owned := range m.keys {
-		entries = append(entries, spell(uint32(key)<<ownershipBits|uint32(owned), entryDigits))
+		entries = append(entries, encode(uint32(key)<<ownershipBits|uint32(owned), entryDigits))
 	}
 	slices.Sort(entries)
-	return markerVersion + ":" + spell(m.instanceType, stampDigits) + spell(m.launch, stampDigits) + ":" + strings.Join(entries, "")
+	return markerVersion + ":" + encode(m.instanceType, stampDigits) + encode(m.launch, stampDigits) + ":" + strings.Join(entries, "")
 }
 
 // readMarker reads the marker among an ASG's tags. With none, nothing is owned.
@@ -107,9 +107,9 @@ func readMarker(tags map[string]string) (marker, error) {
 		strings.Trim(parts[1]+parts[2], digits) != "" {
 		return marker{}, garbled
 	}
-	m.instanceType, m.launch = unspell(parts[1][:stampDigits]), unspell(parts[1][stampDigits:])
+	m.instanceType, m.launch = decode(parts[1][:stampDigits]), decode(parts[1][stampDigits:])
 	for entries := parts[2]; entries != ""; entries = entries[entryDigits:] {
-		entry := unspell(entries[:entryDigits])
+		entry := decode(entries[:entryDigits])
 		owned := ownership(entry & (1<<ownershipBits - 1))
 		if owned == foreign {
 			return marker{}, garbled
@@ -119,7 +119,7 @@ func readMarker(tags map[string]string) (marker, error) {
 	return m, nil
 }
 
-func spell(value uint32, length int) string {
+func encode(value uint32, length int) string {
 	text := make([]byte, length)
 	for i := range slices.Backward(text) {
 		text[i] = digits[value%uint32(len(digits))]
@@ -128,7 +128,7 @@ func spell(value uint32, length int) string {
 	return string(text)
 }
 
-func unspell(text string) uint32 {
+func decode(text string) uint32 {
 	var value uint32
 	for _, digit := range text {
 		value = value<<digitBits | uint32(strings.IndexRune(digits, digit))

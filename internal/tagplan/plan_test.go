@@ -25,7 +25,7 @@ func TestFirstPass(t *testing.T) {
 	plan := w.sync()
 	assert.Equal(t, tags{
 		"label/usage": "gpu", "taint/nvidia.com/gpu": ":NoSchedule", "autoscaling-options/scaledownunneededtime": "2m", "resources/cpu": "40",
-		"resources/memory": "188146Mi", "resources/pods": "250", "resources/ephemeral-storage": "17Gi",
+		"resources/memory": "188146Mi", "resources/pods": "251", "resources/ephemeral-storage": "17Gi",
 		"label/eks.amazonaws.com/nodegroup": "gpu", "label/eks.amazonaws.com/capacityType": "SPOT", "label/topology.k8s.aws/zone-id": "use1-az1",
 	}, w.template(), "GPUs, OS and architecture are left to the autoscaler, which knows them")
 	assert.Equal(t, nodemodel.Declared, plan.Sources[prefix+"resources/cpu"])
@@ -47,14 +47,14 @@ func TestOwnership(t *testing.T) {
 	delete(w.Nodegroup.Labels, "same")
 	assert.Equal(t, []string{prefix + "label/brief", prefix + "label/same"}, w.sync().Remove, "written and adopted tags go with their label")
 
-	require.NoError(t, PlanRemoval(w.read()).Apply(t.Context(), w))
+	require.NoError(t, w.PlanRemoval(w.read()).Apply(t.Context(), w))
 	assert.Equal(t, tags{
 		"label/theirs": "x", "resources/memory": "100Gi", "taint/unbacked": "true", "label/contrary": "new", "taint/garbled": "true:NoExecute",
 	}, w.template(), "what was there before stays")
 	assert.NotContains(t, w.Tags, MarkerKey)
 }
 
-func TestWhatCannotBeSpeltIsReported(t *testing.T) {
+func TestWhatCannotBeWrittenIsReported(t *testing.T) {
 	w := newWorld(t)
 	long := strings.Repeat("a", 40) + "/" + strings.Repeat("b", 60)
 	w.Nodegroup.Labels = tags{"nodegroup-name": "other", long: "x"}
@@ -129,10 +129,12 @@ func TestAPartialReadRemovesNothing(t *testing.T) {
 	w.Nodegroup.Labels = tags{"new": "x"}
 	assert.Error(t, w.sync().Err)
 	before["label/new"] = "x"
+	assert.Contains(t, w.Tags, RecordKey)
 	assert.Equal(t, before, w.template())
 
 	w.Partial, w.Types, w.Launch = nil, whole.Types, whole.Launch
-	assert.Equal(t, []string{prefix + "label/old"}, w.sync().Remove)
+	w.Nodegroup.Labels = tags{"old": "x"}
+	assert.Equal(t, []string{prefix + "label/new"}, w.sync().Remove)
 	assert.Equal(t, "180Gi", w.template()["resources/memory"], "what was learned outlasts the outage")
 }
 
@@ -190,7 +192,7 @@ func TestAKillBetweenAnyTwoCallsLeavesNoOrphan(t *testing.T) {
 			require.NoError(t, err)
 			for key := range w.Tags {
 				_, isOthers := others[key]
-				require.True(t, isOthers || key == MarkerKey || owned.ownership(key) != foreign, "seed %d: %s is an orphan", seed, key)
+				require.True(t, isOthers || IsBookkeeping(key) || owned.ownership(key) != foreign, "seed %d: %s is an orphan", seed, key)
 			}
 			// The derived memory must never pass for a learned one.
 			require.False(t, w.template()["resources/memory"] == "188146Mi" && owned.ownership(prefix+"resources/memory") == learned, "seed %d", seed)
@@ -206,9 +208,9 @@ func TestAKillBetweenAnyTwoCallsLeavesNoOrphan(t *testing.T) {
 			}
 		}
 		w.callsLeft = s.IntN(3)
-		_ = PlanRemoval(w.read()).Apply(t.Context(), w)
+		_ = w.PlanRemoval(w.read()).Apply(t.Context(), w)
 		w.callsLeft = -1
-		require.NoError(t, PlanRemoval(w.read()).Apply(t.Context(), w))
+		require.NoError(t, w.PlanRemoval(w.read()).Apply(t.Context(), w))
 		require.Equal(t, others, w.Tags, "seed %d", seed)
 	}
 	assert.Greater(t, kills, 300)
