@@ -27,6 +27,8 @@ type GroupReport struct {
 	Remove  []string          `json:"remove"`
 	Skipped []tagplan.Skipped `json:"skipped"`
 	Error   string            `json:"error"`
+	// Withheld lists the tags that are left out because they would do harm.
+	Withheld []tagplan.Withheld `json:"withheld,omitempty"`
 	// Sources says where the value of each of nodewake's tags came from, changed or not.
 	Sources map[string]nodemodel.Source `json:"sources,omitempty"`
 	// Wakes lists the pending pods for which the changes would wake the group.
@@ -44,6 +46,7 @@ func (r *Result) Report() *Report {
 			Name: g.Name, ASG: g.ASGName(), Sources: plan.Sources, Wakes: g.WokenBySync(r.Snapshot.Waiting), plan: plan,
 			Set: map[string]string{}, Remove: append([]string{}, plan.Remove...), Skipped: append([]tagplan.Skipped{}, plan.Skipped...),
 		}
+		group.Withheld = plan.Withheld
 		maps.Copy(group.Set, plan.Set)
 		if plan.Err != nil {
 			group.Error = plan.Err.Error()
@@ -87,8 +90,8 @@ func (g *GroupReport) write(b *strings.Builder) {
 	}
 	tags := g.plan.Group.Tags
 	for _, tag := range g.Remove {
-		if tag == tagplan.MarkerKey {
-			fmt.Fprintf(b, "  - %s\n", tag)
+		if tagplan.IsBookkeeping(tag) {
+			fmt.Fprintf(b, "  - %s\n", short(tag))
 		} else {
 			fmt.Fprintf(b, "  - %s = %s\n", short(tag), tags[tag])
 		}
@@ -97,7 +100,9 @@ func (g *GroupReport) write(b *strings.Builder) {
 		switch was, exists := tags[tag]; {
 		case tag == tagplan.MarkerKey && len(g.Set) == 1:
 			fmt.Fprintf(b, "  ~ %s, the record of which tags are nodewake's\n", tag)
-		case tag == tagplan.MarkerKey:
+		case tag == tagplan.RecordKey:
+			fmt.Fprintf(b, "  ~ %s, what the group's nodes have shown\n", short(tag))
+		case tagplan.IsBookkeeping(tag):
 		case exists:
 			fmt.Fprintf(b, "  ~ %s = %s (%s, was %s)\n", short(tag), g.Set[tag], g.Sources[tag], was)
 		default:
@@ -106,6 +111,9 @@ func (g *GroupReport) write(b *strings.Builder) {
 	}
 	for _, skipped := range g.Skipped {
 		text.Hang(b, "  ! ", fmt.Sprintf("%s is skipped: %s", short(skipped.Key), skipped.Reason))
+	}
+	for _, withheld := range g.Withheld {
+		text.Hang(b, "  ", fmt.Sprintf("%s is withheld: %s", short(withheld.Key), withheld.Message))
 	}
 	if len(g.Wakes) > 0 {
 		text.Hang(b, "  would wake for: ", text.Some(g.Wakes, 20))

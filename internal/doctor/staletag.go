@@ -16,6 +16,7 @@ import (
 	"github.com/nodewake/nodewake/internal/fit"
 	"github.com/nodewake/nodewake/internal/nodemodel"
 	"github.com/nodewake/nodewake/internal/routing"
+	"github.com/nodewake/nodewake/internal/tagplan"
 )
 
 func staleTags(c *check) {
@@ -86,7 +87,7 @@ func (c *check) judgeTag(g *group, tag, value string) (Severity, string) {
 
 // misspelling says what is wrong with a key that was meant as a node-template tag's, or is empty.
 func misspelling(tag string) string {
-	if _, ok := autoscaler.ParseKey(tag); ok {
+	if _, ok := autoscaler.ParseKey(tag); ok || tagplan.IsBookkeeping(tag) {
 		return ""
 	}
 	const typos = 2
@@ -145,7 +146,7 @@ func (c *check) judgeTaint(g *group, key autoscaler.Key, value string) (Severity
 	taint, _ := autoscaler.ParseTaint(key.Name, value)
 	same := func(t corev1.Taint) bool { return t.ToString() == taint.ToString() }
 	switch {
-	case autoscaler.IsPassingTaint(key.Name), nodemodel.IsAgentTaint(key.Name), slices.ContainsFunc(g.proven.Taints, same),
+	case autoscaler.IsPassingTaint(key.Name), autoscaler.IsKnownStartupTaint(key.Name, nil), slices.ContainsFunc(g.proven.Taints, same),
 		g.anyMember(func(n *corev1.Node) bool { return slices.ContainsFunc(n.Spec.Taints, same) }):
 		return "", ""
 	case !g.sampled() && g.CustomKubelet():

@@ -19,7 +19,7 @@ import (
 func short(tags ...string) []string {
 	var names []string
 	for _, tag := range tags {
-		if tag != tagplan.MarkerKey {
+		if !tagplan.IsBookkeeping(tag) {
 			names = append(names, strings.TrimPrefix(tag, autoscaler.TemplatePrefix))
 		}
 	}
