@@ -1,15 +1,12 @@
 package doctor
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
-	ekstypes "github.com/aws/aws-sdk-go-v2/service/eks/types"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -19,7 +16,6 @@ import (
 	"github.com/nodewake/nodewake/internal/fit"
 	"github.com/nodewake/nodewake/internal/nodemodel"
 	"github.com/nodewake/nodewake/internal/routing"
-	"github.com/nodewake/nodewake/internal/text"
 )
 
 // systemPoolOf returns the pool that takes kube-system's pods by their namespace, or else the one named system. It must select nodes.
@@ -72,23 +68,20 @@ func systemPool(c *check) {
 		return
 	}
 
-	rooms := make([]size, len(nodes))
-	for i := range nodes {
-		rooms[i] = roomOn(&nodes[i])
-	}
-	slices.SortFunc(rooms, size.compare)
-	left := rooms[:len(rooms)-1]
-	numbers := fmt.Sprintf("They ask for %s; beside the DaemonSets there is room for %s.", total(pods), total(left))
+	slices.SortFunc(nodes, byRoom)
+	pods = fit.LargestFirst(pods, &nodes[len(nodes)-1])
+	left := nodes[:len(nodes)-1]
+	numbers := fmt.Sprintf("They ask for %s; beside the DaemonSets there is room for %s.", describeRequests(pods), describeRoom(left))
 	lost := "With one of " + describeNodes(nodes) + " lost"
 	switch {
 	case packs(pods, left):
 		c.report(Info, pool.Name, fmt.Sprintf("%s, the system pods still fit. %s", lost, numbers),
 			advise("None is needed. Ask again when you add to kube-system"))
-	case packs(pods, rooms):
-		c.report(Warning, pool.Name, fmt.Sprintf("%s, the system pods do not fit. %s", lost, numbers), c.resize(pods, nodes, rooms))
+	case packs(pods, nodes):
+		c.report(Warning, pool.Name, fmt.Sprintf("%s, the system pods do not fit. %s", lost, numbers), c.resize(pods, nodes))
 	default:
 		c.report(Warning, pool.Name, fmt.Sprintf("The system pods do not fit on %s, even with none lost. They ask for %s; beside the DaemonSets there is room for %s.",
-			describeNodes(nodes), total(pods), total(rooms)), c.resize(pods, nodes, rooms))
+			describeNodes(nodes), describeRequests(pods), describeRoom(nodes)), c.resize(pods, nodes))
 	}
 }
 
@@ -112,7 +105,7 @@ func (c *check) systemNodes(pool *config.Pool) (nodes []fit.Node, live []*corev1
 }
 
 // systemPods returns the requests of the pods that routing sends to the pool, and of those that select it by themselves.
-func (f *facts) systemPods(pool *config.Pool, nodes []fit.Node, live []*corev1.Node) []size {
+func (f *facts) systemPods(pool *config.Pool, nodes []fit.Node, live []*corev1.Node) []*fit.Pod {
 	pods := map[*corev1.Pod]bool{}
 	for _, pod := range f.routed[pool] {
 		// A pod may rule the pool's nodes out by a label that the pool does not mention.
@@ -129,70 +122,9 @@ func (f *facts) systemPods(pool *config.Pool, nodes []fit.Node, live []*corev1.N
 			}
 		}
 	}
-	requests := make([]size, 0, len(pods))
+	requests := make([]*fit.Pod, 0, len(pods))
 	for pod := range pods {
-		requests = append(requests, sizeOf(fit.RequestsOf(pod).AddTo(nil)))
+		requests = append(requests, &fit.Pod{Requests: basic(fit.RequestsOf(pod).Of)})
 	}
-	slices.SortFunc(requests, func(a, b size) int { return b.compare(a) })
 	return requests
-}
-
-func describeNodes(nodes []fit.Node) string {
-	instanceType := nodes[0].Labels[corev1.LabelInstanceTypeStable]
-	if slices.ContainsFunc(nodes, func(n fit.Node) bool { return n.Labels[corev1.LabelInstanceTypeStable] != instanceType }) {
-		instanceType = ""
-	}
-	return text.Count(len(nodes), strings.TrimSpace(instanceType+" node"))
-}
-
-// resize finds the smallest size of the nodes' family that would do, and how many nodes of the present size would.
-func (c *check) resize(pods []size, nodes []fit.Node, rooms []size) fix {
-	var options []string
-	count := max(len(nodes), 2)
-	present := slices.MaxFunc(nodes, func(a, b fit.Node) int { return roomOn(&a).compare(roomOn(&b)) })
-	if name := c.sizeThatWouldDo(pods, present, count); name != "" {
-		options = append(options, fmt.Sprintf("move the pool to %d %s", count, name))
-	}
-	for more := 1; more <= len(pods); more += 1 + more/8 {
-		if packs(pods, slices.Concat(rooms, slices.Repeat(rooms[len(rooms)-1:], more-1))) {
-			options = append(options, fmt.Sprintf("keep at least %d nodes of the present size", len(nodes)+more))
-			break
-		}
-	}
-	if len(options) == 0 {
-		return advise("Move the pool to larger nodes, or lower the requests of its largest pods")
-	}
-	return advise("To outlast the loss of a node, %s", strings.Join(options, ", or "))
-}
-
-func (c *check) sizeThatWouldDo(pods []size, present fit.Node, count int) string {
-	c.has(c.Sizes.Err)
-	name := present.Labels[corev1.LabelInstanceTypeStable]
-	sizes := slices.DeleteFunc(slices.Clone(c.Sizes.Value), func(t *cloud.InstanceType) bool { return cloud.Family(t.Name) != cloud.Family(name) })
-	slices.SortFunc(sizes, func(a, b *cloud.InstanceType) int {
-		return cmp.Or(cmp.Compare(a.VCPUs, b.VCPUs), cmp.Compare(a.MemoryMiB, b.MemoryMiB), cmp.Compare(a.Name, b.Name))
-	})
-	at := slices.IndexFunc(sizes, func(t *cloud.InstanceType) bool { return t.Name == name })
-	if at < 0 {
-		return ""
-	}
-	// The model gives upper bounds, so the present node says how far to trust it, and whether pods get address prefixes.
-	have := sizeOf(present.Allocatable)
-	prefixes := have.pods > allocatableOf(*sizes[at], false).pods
-	trust := min(float64(have.memory)/float64(max(allocatableOf(*sizes[at], prefixes).memory, 1)), 1)
-	for _, t := range sizes[at+1:] {
-		room := allocatableOf(*t, prefixes)
-		room.memory = int64(float64(room.memory) * trust)
-		if !t.BareMetal && packs(pods, slices.Repeat([]size{room.minus(sizeOf(present.Daemons))}, count-1)) {
-			return t.Name
-		}
-	}
-	return ""
-}
-
-// allocatableOf is what a node of a plain managed group of this type offers.
-func allocatableOf(t cloud.InstanceType, prefixes bool) size {
-	t.Nitro = prefixes
-	plain := &cloud.Group{Nodegroup: &ekstypes.Nodegroup{AmiType: ekstypes.AMITypesAl2023X8664Standard}, Types: []*cloud.InstanceType{&t}}
-	return sizeOf(nodemodel.New(plain).Node().Allocatable)
 }

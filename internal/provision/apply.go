@@ -9,6 +9,7 @@ import (
 	ekstypes "github.com/aws/aws-sdk-go-v2/service/eks/types"
 
 	"github.com/nodewake/nodewake/internal/cloud"
+	"github.com/nodewake/nodewake/internal/cluster"
 )
 
 // errOvertaken means that the group has changed since it was read. The next pass decides afresh.
@@ -49,7 +50,7 @@ func (g *group) reread(ctx context.Context, clients *cloud.Clients) (*group, err
 	if err == nil && asg == nil {
 		err = errOvertaken
 	}
-	return &group{Group: &cloud.Group{ASG: asg}}, err
+	return &group{Group: &cluster.Group{Group: &cloud.Group{ASG: asg}}}, err
 }
 
 func (a *Action) delete(ctx context.Context, clients *cloud.Clients) error {

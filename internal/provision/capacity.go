@@ -27,7 +27,7 @@ func (pl *pool) freeCapacity() *freeCapacity {
 
 func (f *freeCapacity) add(pl *pool, g *group) {
 	arrived := 0
-	for _, node := range g.live {
+	for _, node := range g.Nodes {
 		if isStarting(node, g.node) {
 			continue
 		}
@@ -35,7 +35,7 @@ func (f *freeCapacity) add(pl *pool, g *group) {
 		// Without the running pods, a node's room is unknown. With more taints than its group, it may be of no use.
 		if pl.Paced && nodemodel.IsOpen(node) && len(node.Spec.Taints) <= len(g.node.Taints) {
 			var used corev1.ResourceList
-			for _, pod := range pl.onNode[node.Name] {
+			for _, pod := range pl.PodsOn(node) {
 				used = fit.RequestsOf(pod).AddTo(used)
 			}
 			f.live.AddInUse(g.node, node.Status.Allocatable, used)

@@ -49,8 +49,8 @@ func (pl *pool) addSizesFor(waiting []*waitingPod) *growthRequest {
 			s.absent = append(s.absent, size)
 		}
 	}
-	for _, tags := range pl.Groups {
-		if g := pl.groups[tags.Group.Name]; g.pool != pl.config.Name && g.node != nil && !g.AtMaximum() && len(g.MissingDiscoveryTags()) == 0 {
+	for _, existing := range pl.Groups {
+		if g := pl.groups[existing.Name]; g.pool != pl.config.Name && g.node != nil && !g.AtMaximum() && g.Discovery.Found {
 			if s.others = append(s.others, g); routing.Selects(pl.config.NodeSelector, g.node.Labels) {
 				s.members = append(s.members, g)
 			}
@@ -88,9 +88,9 @@ func (s *demand) place(pod *waitingPod) {
 	case size == nil:
 		s.reportUnserved(pod, func() string { return "no size within the limits could run it; " + s.closest(pod.Pod) })
 	case atMaximum && s.request == nil:
-		s.request = &growthRequest{size: size, reason: fmt.Sprintf("the groups that could run pod %s are at their maximum", pod.name())}
+		s.request = &growthRequest{size: size, reason: fmt.Sprintf("the groups that could run pod %s are at their maximum", pod.Name())}
 	case !atMaximum && !size.kept:
-		size.kept, size.reason = true, fmt.Sprintf("pod %s fits no present size", pod.name())
+		size.kept, size.reason = true, fmt.Sprintf("pod %s fits no present size", pod.Name())
 	}
 }
 
@@ -117,7 +117,7 @@ func (size *poolSize) fits(pod *fit.Pod) bool {
 
 func (s *demand) fitsElsewhere(pod *waitingPod) bool {
 	groups := s.others
-	if routing.Selects(s.config.NodeSelector, pod.object.Spec.NodeSelector) {
+	if routing.Selects(s.config.NodeSelector, pod.Object.Spec.NodeSelector) {
 		groups = s.members
 	}
 	return slices.ContainsFunc(groups, func(g *group) bool { return pod.Fits(g.node) })
@@ -141,7 +141,7 @@ func (s *demand) closest(pod *fit.Pod) string {
 
 func (s *demand) reportUnserved(pod *waitingPod, why func() string) {
 	if s.unserved++; s.unserved <= maxPodNotes {
-		s.notePods("pod "+pod.name(), "nothing is added: "+why())
+		s.notePods("pod "+pod.Name(), "nothing is added: "+why())
 	}
 }
 

@@ -12,10 +12,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/nodewake/nodewake/internal/catalog"
-	"github.com/nodewake/nodewake/internal/cloud"
+	"github.com/nodewake/nodewake/internal/cluster"
 	"github.com/nodewake/nodewake/internal/fit"
 	"github.com/nodewake/nodewake/internal/nodemodel"
-	"github.com/nodewake/nodewake/internal/tagplan"
 )
 
 // Why a group is closed, as its closing taint says.
@@ -27,7 +26,7 @@ const (
 
 // group is a node group that exists, the provisioner's or not.
 type group struct {
-	*cloud.Group
+	*cluster.Group
 
 	// pool is empty unless the provisioner created the group.
 	pool string
@@ -37,19 +36,18 @@ type group struct {
 	node *fit.Node
 	// learned is what real nodes have shown of CPU, memory, pods and disk.
 	learned corev1.ResourceList
-	live    []*corev1.Node
 }
 
-func newGroup(tags *tagplan.Plan, facts *Facts) *group {
-	g := &group{Group: tags.Group, closing: catalog.Closing(tags.Group), live: facts.Nodes.Of(tags.Group)}
-	if pool, ours := catalog.Owner(g.Group); ours {
+func newGroup(existing *cluster.Group) *group {
+	g := &group{Group: existing, closing: catalog.Closing(existing.Group)}
+	if pool, ours := catalog.Owner(existing.Group); ours {
 		g.pool = pool
 	}
-	if tags.Model == nil || g.Unread() != nil || g.Closed() != "" {
+	if !g.Modelled() || g.Closed() != "" {
 		return g
 	}
-	g.node = new(tags.Model.Node().WithDaemons(facts.Daemons))
-	for key, value := range tags.Model.Learned {
+	g.node = &g.Node
+	for key, value := range g.Plan.Model.Learned {
 		if quantity, err := fit.ParseQuantity(value); err == nil && nodemodel.DependsOnLaunch(key) {
 			g.learned = fit.Requests{corev1.ResourceName(key.Name): quantity}.AddTo(g.learned)
 		}

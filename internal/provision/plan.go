@@ -9,31 +9,9 @@ import (
 	"time"
 
 	ekstypes "github.com/aws/aws-sdk-go-v2/service/eks/types"
-	corev1 "k8s.io/api/core/v1"
 
-	"github.com/nodewake/nodewake/internal/catalog"
-	"github.com/nodewake/nodewake/internal/config"
-	"github.com/nodewake/nodewake/internal/fit"
-	"github.com/nodewake/nodewake/internal/nodemodel"
-	"github.com/nodewake/nodewake/internal/routing"
-	"github.com/nodewake/nodewake/internal/tagplan"
+	"github.com/nodewake/nodewake/internal/cluster"
 )
-
-// Facts is all that a plan is made from, besides the state.
-type Facts struct {
-	Options
-
-	Config  *config.Config
-	Ladders []*catalog.Pool
-	// Groups holds every managed group of the cluster, with its model.
-	Groups []*tagplan.Plan
-	Nodes  nodemodel.Nodes
-	// Pods holds the pending pods and, if Paced, the running ones.
-	Pods    []*corev1.Pod
-	Daemons []*fit.Pod
-	Cluster routing.Cluster
-	Now     time.Time
-}
 
 // Options are the caller's choices.
 type Options struct {
@@ -71,33 +49,33 @@ type Note struct {
 
 // planner builds one plan.
 type planner struct {
-	*Facts
+	*cluster.Snapshot
+	Options
 
 	plan   *Plan
 	state  *State
 	groups map[string]*group
 	// owned holds the provisioner's groups by pool.
-	owned  map[string][]*group
-	onNode map[string][]*corev1.Pod
+	owned map[string][]*group
 }
 
 // Decide plans one pass, and moves the state on as if the plan were carried out.
-func Decide(facts *Facts, state *State) *Plan {
+func Decide(snapshot *cluster.Snapshot, options Options, state *State) *Plan {
 	p := &planner{
-		Facts: facts, state: state, plan: &Plan{Pools: []PoolReport{}, Actions: []*Action{}, Notes: []Note{}},
-		groups: map[string]*group{}, owned: map[string][]*group{}, onNode: map[string][]*corev1.Pod{},
+		Snapshot: snapshot, Options: options, state: state, plan: &Plan{Pools: []PoolReport{}, Actions: []*Action{}, Notes: []Note{}},
+		groups: map[string]*group{}, owned: map[string][]*group{},
 	}
-	for _, tags := range facts.Groups {
-		g := newGroup(tags, facts)
+	for _, existing := range p.Groups {
+		g := newGroup(existing)
 		p.groups[g.Name] = g
 		if g.pool != "" {
 			p.owned[g.pool] = append(p.owned[g.pool], g)
 		}
 	}
-	waiting := p.sortPods()
+	waiting := p.waitingByPool()
 
 	pools := map[string]*PoolState{}
-	for _, l := range facts.Ladders {
+	for _, l := range p.Provisioned {
 		name := l.Config.Name
 		pools[name] = cmp.Or(state.Pools[name], &PoolState{})
 		report := p.decidePool(l, pools[name], waiting[name])

@@ -16,7 +16,6 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/nodewake/nodewake/internal/catalog"
-	"github.com/nodewake/nodewake/internal/fit"
 	"github.com/nodewake/nodewake/internal/tagplan"
 )
 
@@ -49,7 +48,7 @@ func TestASizeIsAddedOnceHoweverLongEKSTakes(t *testing.T) {
 
 func TestDaemonSetsCountAgainstASize(t *testing.T) {
 	w := started(t, "a", "maxNodesPerGroup: 3")
-	w.daemons, w.pods = []*fit.Pod{fit.NewPod(w.pod("500m", "1Gi"))}, nil
+	w.daemon("500m", "1Gi")
 	w.pod("3500m", "1Gi")
 	w.expect("create 2xlarge-a")
 }
@@ -337,7 +336,7 @@ func BenchmarkPass(b *testing.B) {
 			}
 			w.advance(time.Hour)
 			for b.Loop() {
-				Decide(w.facts(), NewState())
+				Decide(w.snapshot(), w.Options, NewState())
 			}
 		})
 	}

@@ -1,7 +1,6 @@
 package provision
 
 import (
-	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
@@ -12,57 +11,40 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/utils/ptr"
 
+	"github.com/nodewake/nodewake/internal/autoscaler"
+	"github.com/nodewake/nodewake/internal/cluster"
 	"github.com/nodewake/nodewake/internal/config"
 	"github.com/nodewake/nodewake/internal/fit"
-	"github.com/nodewake/nodewake/internal/kube"
 	"github.com/nodewake/nodewake/internal/routing"
 )
-
-// expendableBelow is the autoscaler's default for the priority under which a pod gets no node.
-const expendableBelow = -10
 
 // claimTrouble matches what the scheduler says of claims before it looks at any node.
 var claimTrouble = regexp.MustCompile(`(?i)persistentvolumeclaim|resourceclaim`)
 
 // waitingPod is a pod of a pool that the scheduler has found no node for.
 type waitingPod struct {
-	*fit.Pod
+	*cluster.WaitingPod
 
-	object *corev1.Pod
-	since  time.Time
+	since time.Time
 	// schedulerMessage says why the scheduler found no node.
 	schedulerMessage string
 	// obstacle is what no new node would remove.
 	obstacle string
 }
 
-func (w *waitingPod) name() string { return w.object.Namespace + "/" + w.object.Name }
-
-// sortPods files the running pods under their nodes, and returns the waiting ones by pool, oldest first.
-func (p *planner) sortPods() map[string][]*waitingPod {
+// waitingByPool returns the pods that the scheduler has found no node for, oldest first.
+func (p *planner) waitingByPool() map[string][]*waitingPod {
 	waiting := map[string][]*waitingPod{}
-	for _, pod := range p.Pods {
-		if node := pod.Spec.NodeName; node != "" {
-			p.onNode[node] = append(p.onNode[node], pod)
+	for _, pod := range p.Waiting {
+		condition := autoscaler.Unschedulable(pod.Object)
+		if condition == nil {
 			continue
 		}
-		at := slices.IndexFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
-			return c.Type == corev1.PodScheduled && c.Reason == corev1.PodReasonUnschedulable
-		})
-		if at < 0 || !kube.AwaitsNode(pod) {
-			continue
-		}
-		if pool := p.poolOf(pod); pool != nil {
-			condition := &pod.Status.Conditions[at]
-			w := &waitingPod{Pod: p.Cluster.Prepare(pod), object: pod, since: condition.LastTransitionTime.Time, schedulerMessage: condition.Message}
+		if pool := p.poolOf(pod.Object); pool != nil {
+			w := &waitingPod{WaitingPod: pod, since: condition.LastTransitionTime.Time, schedulerMessage: condition.Message}
 			w.obstacle = p.obstacle(w)
 			waiting[pool.Name] = append(waiting[pool.Name], w)
 		}
-	}
-	for _, pods := range waiting {
-		slices.SortFunc(pods, func(a, b *waitingPod) int {
-			return cmp.Or(a.since.Compare(b.since), cmp.Compare(a.object.Namespace, b.object.Namespace), cmp.Compare(a.object.Name, b.object.Name))
-		})
 	}
 	return waiting
 }
@@ -76,7 +58,7 @@ func (p *planner) poolOf(pod *corev1.Pod) *config.Pool {
 		}
 	}
 	var chosen *config.Pool
-	for _, l := range p.Ladders {
+	for _, l := range p.Provisioned {
 		if (chosen == nil || len(l.Config.NodeSelector) > len(chosen.NodeSelector)) && asksFor(&pod.Spec, l.Config.NodeSelector) {
 			chosen = l.Config
 		}
@@ -84,7 +66,7 @@ func (p *planner) poolOf(pod *corev1.Pod) *config.Pool {
 	if chosen != nil {
 		return chosen
 	}
-	if d := routing.Route(p.Config, pod, &p.Cluster, p.Now); d.Outcome != routing.Untouched && d.Pool.Provision != nil {
+	if d := routing.Route(p.Config, pod, &p.Routing, p.Now); d.Outcome != routing.Untouched && d.Pool.Provision != nil {
 		return d.Pool
 	}
 	return nil
@@ -106,12 +88,12 @@ func asksFor(spec *corev1.PodSpec, selector map[string]string) bool {
 }
 
 func (p *planner) obstacle(w *waitingPod) string {
-	pod := w.object
-	if ptr.Deref(pod.Spec.Priority, 0) < expendableBelow {
+	pod := w.Object
+	if p.Autoscaler.Flags.IsExpendable(pod) {
 		return "the autoscaler adds no node for a pod of such low priority"
 	}
 	for _, volume := range pod.Spec.Volumes {
-		if claim := volume.PersistentVolumeClaim; claim != nil && p.Cluster.VolumeClaims(pod.Namespace, claim.ClaimName) == nil {
+		if claim := volume.PersistentVolumeClaim; claim != nil && p.Routing.VolumeClaims(pod.Namespace, claim.ClaimName) == nil {
 			return fmt.Sprintf("its claim %s does not exist", claim.ClaimName)
 		}
 	}

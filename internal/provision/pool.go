@@ -106,8 +106,8 @@ func (pl *pool) matchGroups(l *catalog.Pool) error {
 		}
 		pl.sizes = append(pl.sizes, size)
 	}
-	for _, tags := range pl.Groups {
-		switch g := pl.groups[tags.Group.Name]; {
+	for _, existing := range pl.Groups {
+		switch g := pl.groups[existing.Name]; {
 		case !placed[g] && g.pool != l.Config.Name:
 		case g.Unread() != nil:
 			return fmt.Errorf("node group %q cannot be read: %w", g.Name, g.Unread())

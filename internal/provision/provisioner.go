@@ -19,7 +19,6 @@ import (
 	"github.com/nodewake/nodewake/internal/cloud"
 	"github.com/nodewake/nodewake/internal/cluster"
 	"github.com/nodewake/nodewake/internal/config"
-	"github.com/nodewake/nodewake/internal/tagplan"
 )
 
 const (
@@ -54,7 +53,7 @@ type Provisioner struct {
 func (p *Provisioner) Pass(ctx context.Context) (*Plan, error) {
 	ctx, cancel := context.WithTimeout(ctx, passTimeout)
 	defer cancel()
-	facts, err := p.gather(ctx)
+	snapshot, err := p.gather(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -62,30 +61,28 @@ func (p *Provisioner) Pass(ctx context.Context) (*Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	plan := Decide(facts, state)
-	if plan.Applied = !p.DryRun && facts.Config.Mode != config.Audit; !plan.Applied {
+	plan := Decide(snapshot, p.Options, state)
+	if plan.Applied = !p.DryRun && snapshot.Config.Mode != config.Audit; !plan.Applied {
 		return plan, nil
 	}
 	// A step counts against the behavior before it is taken, so that no restart can outpace that.
 	if err := p.remember(ctx, state); err != nil {
 		return nil, err
 	}
-	created := p.carryOut(ctx, plan, state, facts)
+	created := p.carryOut(ctx, plan, state, snapshot)
 	if err := p.remember(ctx, state); err != nil {
 		return plan, err
 	}
-	groups := facts.Groups
 	if created {
-		if facts, err = p.gather(ctx); err != nil {
+		if snapshot, err = p.gather(ctx); err != nil {
 			return plan, err
 		}
-		groups = facts.Groups
 	}
-	p.tagNewGroups(ctx, plan, groups)
+	p.tagNewGroups(ctx, plan, snapshot.Groups)
 	return plan, nil
 }
 
-func (p *Provisioner) gather(ctx context.Context) (*Facts, error) {
+func (p *Provisioner) gather(ctx context.Context) (*cluster.Snapshot, error) {
 	parts := cluster.ManagedGroups | cluster.EKSCluster | cluster.ProvisionedPools | cluster.TagInputs | cluster.PodReferences
 	if p.Paced {
 		parts |= cluster.AllPods
@@ -100,10 +97,8 @@ func (p *Provisioner) gather(ctx context.Context) (*Facts, error) {
 	case s.EKS.Err != nil:
 		return nil, fmt.Errorf("read the version of cluster %q: %w", p.Source.AWS.Value.Cluster, s.EKS.Err)
 	}
-	return &Facts{
-		Options: p.Options, Config: s.Config, Ladders: s.Provisioned, Groups: s.Plans(), Nodes: s.Instances,
-		Pods: s.Pods.Value, Daemons: s.Daemons, Cluster: s.Routing, Now: s.Now.UTC().Truncate(time.Second),
-	}, nil
+	s.Now = s.Now.UTC().Truncate(time.Second)
+	return s, nil
 }
 
 func (p *Provisioner) recall(ctx context.Context) (state *State, err error) {
@@ -125,7 +120,7 @@ func (p *Provisioner) remember(ctx context.Context, state *State) error {
 }
 
 // carryOut makes the calls one by one, and reports whether any group was created.
-func (p *Provisioner) carryOut(ctx context.Context, plan *Plan, state *State, facts *Facts) bool {
+func (p *Provisioner) carryOut(ctx context.Context, plan *Plan, state *State, snapshot *cluster.Snapshot) bool {
 	created, full := 0, false
 	for _, a := range plan.Actions {
 		if a.Held == "" && a.Verb == Create && full {
@@ -144,7 +139,7 @@ func (p *Provisioner) carryOut(ctx context.Context, plan *Plan, state *State, fa
 		case errors.Is(err, errOvertaken):
 			a.Overtaken = true
 		case a.Verb == Create && cloud.HasCode(err, "ResourceLimitExceededException"):
-			full, state.Full = true, Full{Groups: len(facts.Groups) + created, Until: facts.Now.Add(quotaBackoff)}
+			full, state.Full = true, Full{Groups: len(snapshot.Groups) + created, Until: snapshot.Now.Add(quotaBackoff)}
 			a.Held = state.Full.String()
 		default:
 			a.Error = err.Error()
@@ -152,7 +147,7 @@ func (p *Provisioner) carryOut(ctx context.Context, plan *Plan, state *State, fa
 			if state.Failures[a.Group].Request != a.request && ctx.Err() == nil {
 				p.announceFailure(ctx, a)
 			}
-			state.fail(a.Group, a.request, a.Error, facts.Now)
+			state.fail(a.Group, a.request, a.Error, snapshot.Now)
 		}
 	}
 	return created > 0
@@ -160,20 +155,19 @@ func (p *Provisioner) carryOut(ctx context.Context, plan *Plan, state *State, fa
 
 // tagNewGroups writes a new group's first node-template tags, without which the autoscaler would overrate
 // its nodes until the syncer's next pass. From then on the tags are the syncer's alone.
-func (p *Provisioner) tagNewGroups(ctx context.Context, plan *Plan, groups []*tagplan.Plan) {
+func (p *Provisioner) tagNewGroups(ctx context.Context, plan *Plan, groups []*cluster.Group) {
 	p.creating = false
-	for _, tags := range groups {
-		g := tags.Group
-		pool, ours := catalog.Owner(g)
+	for _, g := range groups {
+		pool, ours := catalog.Owner(g.Group)
 		if !ours {
 			continue
 		}
 		p.creating = p.creating || g.ASG == nil && g.Nodegroup.Status == ekstypes.NodegroupStatusCreating
 		tagged := slices.ContainsFunc(slices.Collect(maps.Keys(g.Tags)), func(key string) bool { return strings.HasPrefix(key, autoscaler.TemplatePrefix) })
-		if tagged || tags.Err != nil {
+		if tagged || g.Plan.Err != nil {
 			continue
 		}
-		if err := tags.Apply(ctx, p.Source.AWS.Value.AutoScaling); err != nil {
+		if err := g.Plan.Apply(ctx, p.Source.AWS.Value.AutoScaling); err != nil {
 			plan.Notes = append(plan.Notes, Note{Pool: pool, Subject: g.Name, Message: err.Error(), Problem: true})
 		}
 	}

@@ -133,7 +133,7 @@ func (p *planner) isStuck(g *group, wanted bool) bool {
 	switch {
 	case g.Is(ekstypes.NodegroupStatusDeleteFailed):
 		p.problem(g.pool, g.Name, "EKS could not delete it: %s", g.issues())
-	case g.failed() && (len(g.live) > 0 || g.busy() && p.Nodes == nil):
+	case g.failed() && (len(g.Nodes) > 0 || g.busy() && p.Instances == nil):
 		p.problem(g.pool, g.Name, "EKS could not create it, but it has nodes: %s", g.issues())
 	case g.failed():
 		action := &Action{Verb: Delete, Reason: "EKS could not create it: " + g.issues(), target: g}

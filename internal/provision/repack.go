@@ -12,7 +12,6 @@ import (
 	"github.com/nodewake/nodewake/internal/catalog"
 	"github.com/nodewake/nodewake/internal/fit"
 	"github.com/nodewake/nodewake/internal/provision/pace"
-	"github.com/nodewake/nodewake/internal/routing"
 )
 
 const (
@@ -93,7 +92,7 @@ func (pl *pool) podsToPack(waiting []*waitingPod) []*fit.Pod {
 	}
 	pods := make([]*fit.Pod, len(sample))
 	for i, pod := range sample {
-		pods[i] = pl.Cluster.Prepare(pod)
+		pods[i] = pl.Routing.Prepare(pod)
 	}
 	var paidFor fit.Packer
 	if smallest := nodesOf(pl.sizes[0]); len(smallest) > 0 {
@@ -124,20 +123,20 @@ func (pl *pool) packablePods(waiting []*waitingPod) (sample []*corev1.Pod, all i
 	}
 	var pods []drawn
 	draw := func(pod *corev1.Pod) {
-		if !routing.IsDaemon(pod) && !keepsApart(&pod.Spec) && pod.DeletionTimestamp == nil {
+		if !fit.IsDaemon(pod) && !keepsApart(&pod.Spec) && pod.DeletionTimestamp == nil {
 			pods = append(pods, drawn{crc32.ChecksumIEEE([]byte(pod.Namespace + "/" + pod.Name)), pod})
 		}
 	}
 	for _, g := range pl.owned[pl.config.Name] {
-		for _, node := range g.live {
-			for _, pod := range pl.onNode[node.Name] {
+		for _, node := range g.Nodes {
+			for _, pod := range pl.PodsOn(node) {
 				draw(pod)
 			}
 		}
 	}
 	for _, pod := range waiting {
 		if pod.obstacle == "" {
-			draw(pod.object)
+			draw(pod.Object)
 		}
 	}
 	slices.SortFunc(pods, func(a, b drawn) int { return cmp.Compare(a.hash, b.hash) })

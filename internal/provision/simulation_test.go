@@ -125,7 +125,7 @@ func simulate(t testing.TB, sizes string, movable bool, arrivals []job, total *o
 	}
 	s.pass()
 	s.lag = 2 * time.Minute
-	s.daemons = []*fit.Pod{fit.NewPod(s.pod("250m", "400Mi"))}
+	s.daemon("250m", "400Mi")
 	for ; s.at < day+4*time.Hour; s.at += tick {
 		for ; len(arrivals) > 0 && arrivals[0].arrives <= s.at; arrivals = arrivals[1:] {
 			j := new(arrivals[0])
@@ -258,7 +258,7 @@ func (s *simulation) scaleUp(waiting []*job) {
 		if g.Closed() != "" || catalog.Closing(g) != "" {
 			continue
 		}
-		whole := amountsOf(new(nodemodel.New(g).Node().WithDaemons(s.daemons)).Free)
+		whole := amountsOf(new(nodemodel.New(g).Node().WithDaemons(fit.DaemonPods(s.daemonSets))).Free)
 		var rooms []amounts
 		var cpu, memory float64
 		for _, j := range waiting {

@@ -12,6 +12,7 @@ import (
 	asgtypes "github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
 	ekstypes "github.com/aws/aws-sdk-go-v2/service/eks/types"
 	"github.com/stretchr/testify/require"
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -19,27 +20,26 @@ import (
 	"github.com/nodewake/nodewake/internal/autoscaler"
 	"github.com/nodewake/nodewake/internal/catalog"
 	"github.com/nodewake/nodewake/internal/cloud"
+	"github.com/nodewake/nodewake/internal/cluster"
 	"github.com/nodewake/nodewake/internal/config"
 	"github.com/nodewake/nodewake/internal/fit"
-	"github.com/nodewake/nodewake/internal/kube"
 	"github.com/nodewake/nodewake/internal/nodemodel"
-	"github.com/nodewake/nodewake/internal/tagplan"
 )
 
 // world is a cluster in memory, on a clock that the test moves.
 type world struct {
 	Options
 
-	t       testing.TB
-	now     time.Time
-	config  *config.Config
-	version string
-	from    *cloud.Group
-	subnets []catalog.Subnet
-	groups  map[string]*cloud.Group
-	nodes   nodemodel.Nodes
-	pods    []*corev1.Pod
-	daemons []*fit.Pod
+	t          testing.TB
+	now        time.Time
+	config     *config.Config
+	version    string
+	from       *cloud.Group
+	subnets    []catalog.Subnet
+	groups     map[string]*cloud.Group
+	nodes      nodemodel.Nodes
+	pods       []*corev1.Pod
+	daemonSets []*appsv1.DaemonSet
 	// state is kept as it is stored, so that every pass is a restart.
 	state string
 	// lag is how long EKS takes to create or delete a group, and due when it will be done with each.
@@ -89,9 +89,10 @@ func (w *world) configure(text string) {
 	require.NoError(w.t, err)
 }
 
-func (w *world) facts() *Facts {
-	facts := &Facts{Options: w.Options, Config: w.config, Nodes: w.nodes, Pods: w.pods, Daemons: w.daemons, Now: w.now}
-	facts.Cluster.VolumeClaims = kube.Index[corev1.PersistentVolumeClaim](nil)
+func (w *world) snapshot() *cluster.Snapshot {
+	facts := cluster.Facts{Request: cluster.Request{Config: w.config}, Now: w.now}
+	facts.Pods.Value, facts.DaemonSets.Value = w.pods, w.daemonSets
+	facts.Nodes.Value = slices.AppendSeq([]*corev1.Node{}, maps.Values(w.nodes))
 	var zones []string
 	for _, subnet := range w.subnets {
 		zones = append(zones, subnet.Zone.Name)
@@ -100,13 +101,13 @@ func (w *world) facts() *Facts {
 		if pool := &w.config.Pools[i]; pool.Provision != nil {
 			l, err := catalog.Build(pool, w.from, w.version, w.subnets, m5(zones...))
 			require.NoError(w.t, err)
-			facts.Ladders = append(facts.Ladders, l)
+			facts.Provisioned = append(facts.Provisioned, l)
 		}
 	}
 	for _, name := range w.names() {
-		facts.Groups = append(facts.Groups, tagplan.Planner{Config: w.config, Nodes: w.nodes, Now: w.now}.Plan(w.groups[name]))
+		facts.NodeGroups.Value = append(facts.NodeGroups.Value, w.groups[name])
 	}
-	return facts
+	return cluster.New(facts)
 }
 
 func (w *world) names() []string { return slices.Sorted(maps.Keys(w.groups)) }
@@ -115,7 +116,7 @@ func (w *world) names() []string { return slices.Sorted(maps.Keys(w.groups)) }
 func (w *world) decide() *Plan {
 	state, err := decodeState(w.state)
 	require.NoError(w.t, err)
-	plan := Decide(w.facts(), state)
+	plan := Decide(w.snapshot(), w.Options, state)
 	text, err := json.Marshal(state)
 	require.NoError(w.t, err)
 	w.state = string(text)
@@ -195,7 +196,7 @@ func (w *world) join(group string) *corev1.Node {
 	*g.ASG.DesiredCapacity = max(*g.ASG.DesiredCapacity, int32(len(g.ASG.Instances)))
 	w.nodes[id] = &corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{Name: id, Labels: model.Labels},
-		Spec:       corev1.NodeSpec{Taints: model.Taints},
+		Spec:       corev1.NodeSpec{ProviderID: "aws:///zone/" + id, Taints: model.Taints},
 		Status: corev1.NodeStatus{Allocatable: model.Allocatable, Conditions: []corev1.NodeCondition{
 			{Type: corev1.NodeReady, Status: corev1.ConditionTrue, LastTransitionTime: metav1.NewTime(w.now)},
 		}},
@@ -224,6 +225,13 @@ func (w *world) pod(cpu, memory string) *corev1.Pod {
 	}
 	w.pods = append(w.pods, pod)
 	return pod
+}
+
+// daemon adds a DaemonSet that runs on every node of pool "p".
+func (w *world) daemon(cpu, memory string) {
+	daemonSet := &appsv1.DaemonSet{}
+	daemonSet.Spec.Template.Spec = w.pod(cpu, memory).Spec
+	w.daemonSets, w.pods = append(w.daemonSets, daemonSet), w.pods[:len(w.pods)-1]
 }
 
 // fill gives a group a node with one pod on it.
