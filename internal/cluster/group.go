@@ -6,7 +6,10 @@ import (
 
 	"github.com/nodewake/nodewake/internal/autoscaler"
 	"github.com/nodewake/nodewake/internal/cloud"
+	"github.com/nodewake/nodewake/internal/config"
 	"github.com/nodewake/nodewake/internal/fit"
+	"github.com/nodewake/nodewake/internal/health"
+	"github.com/nodewake/nodewake/internal/routing"
 	"github.com/nodewake/nodewake/internal/tagplan"
 )
 
@@ -19,6 +22,9 @@ type Group struct {
 	// Node is what a real node offers beside the DaemonSets. It is empty if the plan has no model.
 	Node      fit.Node
 	Discovery autoscaler.Discovery
+	Health    health.Health
+	// Pools are those whose nodeSelector finds the group, in the config's order.
+	Pools []*config.Pool
 
 	daemons []*fit.Pod
 }
@@ -27,6 +33,11 @@ func (s *Snapshot) newGroup(plan *tagplan.Plan) *Group {
 	g := &Group{Group: plan.Group, Plan: plan, Nodes: s.Instances.Of(plan.Group), daemons: s.Daemons}
 	if plan.Model != nil {
 		g.Node = plan.Model.Node().WithDaemons(s.Daemons)
+	}
+	for i, pool := range s.Config.Pools {
+		if len(pool.NodeSelector) > 0 && routing.Selects(pool.NodeSelector, g.Node.Labels) {
+			g.Pools = append(g.Pools, &s.Config.Pools[i])
+		}
 	}
 	if g.ASG != nil {
 		g.Discovery = s.Autoscaler.Discover(g.ForDiscovery())
@@ -41,6 +52,15 @@ func (g *Group) ForDiscovery() autoscaler.ASG {
 
 // Modelled reports whether all was read that Node depends on.
 func (g *Group) Modelled() bool { return g.Plan.Model != nil && g.Partial == nil }
+
+// Rank is the group's place in an order of preference. Lower is better.
+func (g *Group) Rank(order config.Preferences) int {
+	types := make([]string, len(g.Types))
+	for i, t := range g.Types {
+		types[i] = t.Name
+	}
+	return order.Rank(g.Name, types, config.CapacityType(g.CapacityType()))
+}
 
 // Template returns the node that the autoscaler expects from the group with these tags, beside the DaemonSets.
 func (g *Group) Template(tags map[string]string) *fit.Node {

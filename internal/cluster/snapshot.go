@@ -50,6 +50,7 @@ func New(f Facts) *Snapshot {
 			s.groupOf[node] = g
 		}
 	}
+	s.assessHealth()
 	return s
 }
 

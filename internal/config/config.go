@@ -26,6 +26,7 @@ type Config struct {
 	Mode       Mode   `json:"mode,omitempty"`
 	Pools      []Pool `json:"pools"`
 	Sync       Sync   `json:"sync,omitzero"`
+	Wake       Wake   `json:"wake,omitzero"`
 }
 
 // Mode says whether nodewake acts or only reports.
@@ -64,6 +65,9 @@ type Pool struct {
 	Placement     Placement           `json:"placement,omitempty"`
 	Verify        *bool               `json:"verify,omitempty"`
 	FailurePolicy FailurePolicy       `json:"failurePolicy,omitempty"`
+	Prefer        Preferences         `json:"prefer,omitempty"`
+	IdleTimeout   Duration            `json:"idleTimeout,omitempty"`
+	StartTimeout  Duration            `json:"startTimeout,omitempty"`
 	Provision     *Provision          `json:"provision,omitempty"`
 }
 

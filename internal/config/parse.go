@@ -141,7 +141,7 @@ func refuseBlanks(node *yaml.Node, within string) error {
 			if within != "" && child.Tag == "!!null" {
 				return fmt.Errorf("line %d: %s.%s has no value", child.Line, within, key)
 			}
-			if within != "" || key == "match" || key == "nodeSelector" {
+			if within != "" || key == "match" || key == "prefer" || key == "nodeSelector" {
 				inside = key
 			}
 		}
@@ -161,6 +161,9 @@ func explainTypeError(err error) error {
 	switch wrong.Type.Kind() {
 	case reflect.String:
 		want = "text (quote it)"
+		if wrong.Type == reflect.TypeFor[Duration]() {
+			want = "a duration with a unit, such as 90s or 2m"
+		}
 	case reflect.Bool:
 		want = "true or false"
 	case reflect.Slice:

@@ -39,6 +39,7 @@ func (p *Pool) validate(at *field.Path) field.ErrorList {
 		metavalidation.ValidateLabels(p.NodeSelector, at.Child("nodeSelector")),
 		oneOf(at.Child("placement"), p.Placement, Required, Preferred),
 		oneOf(at.Child("failurePolicy"), p.FailurePolicy, Ignore, Fail),
+		p.validateWake(at),
 	)
 	switch p.Name {
 	case "":
@@ -162,7 +163,7 @@ func invalid(at *field.Path, value string, check func(string) []string) field.Er
 
 func notEmpty[T any](at *field.Path, list []T) field.ErrorList {
 	if list != nil && len(list) == 0 {
-		return field.ErrorList{field.Required(at, "an empty list matches no pod; give a value or leave the field out")}
+		return field.ErrorList{field.Required(at, "an empty list matches nothing; give a value or leave the field out")}
 	}
 	return nil
 }

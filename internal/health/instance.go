@@ -1,0 +1,132 @@
+package health
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	asgtypes "github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/duration"
+
+	"github.com/nodewake/nodewake/internal/accelerator"
+	"github.com/nodewake/nodewake/internal/autoscaler"
+	"github.com/nodewake/nodewake/internal/cloud"
+)
+
+// Stage is how far an instance has come.
+type Stage string
+
+// The stages, in order.
+const (
+	// Joining is an instance with no node.
+	Joining Stage = "Joining"
+	// NotReady is a node that has never been Ready, or still has a start-up taint.
+	NotReady Stage = "NotReady"
+	// AwaitingDevice is a Ready node that offers no accelerator yet.
+	AwaitingDevice Stage = "AwaitingDevice"
+)
+
+// Instance is an instance that is still starting.
+type Instance struct {
+	ID string
+	// Node is nil while the instance is joining.
+	Node  *corev1.Node
+	Stage Stage
+	// Launched is zero if neither an activity nor a node tells the time.
+	Launched time.Time
+	// Overdue is set once the instance is older than the pool's startTimeout.
+	Overdue bool
+}
+
+// Problem describes an instance that has stayed at its stage.
+func (i *Instance) Problem(now time.Time) Problem {
+	age := duration.HumanDuration(now.Sub(i.Launched))
+	switch i.Stage {
+	case Joining:
+		return Problem{Reason: NodeNotJoined, Time: i.Launched, Message: fmt.Sprintf("instance %s started %s ago and has no node", i.ID, age)}
+	case NotReady:
+		return Problem{Reason: NodeNotReady, Time: i.Launched, Message: fmt.Sprintf("node %s started %s ago and is not ready", i.Node.Name, age)}
+	default:
+		return Problem{Reason: DeviceMissing, Time: i.Launched, Message: fmt.Sprintf("node %s started %s ago and offers no device", i.Node.Name, age)}
+	}
+}
+
+// inUse leaves out the instances that are ending, detached or on standby.
+func inUse(instance asgtypes.Instance) bool {
+	state := instance.LifecycleState
+	return state == "" || state == asgtypes.LifecycleStateInService || strings.HasPrefix(string(state), string(asgtypes.LifecycleStatePending))
+}
+
+func unlaunched(g *cloud.Group) int {
+	missing := int(aws.ToInt32(g.ASG.DesiredCapacity))
+	for _, instance := range g.ASG.Instances {
+		if inUse(instance) {
+			missing--
+		}
+	}
+	return max(missing, 0)
+}
+
+func (c Cluster) addInstances(h *Health, g Group, launches []Launch) {
+	if c.Nodes == nil {
+		return
+	}
+	launched := map[string]time.Time{}
+	for _, l := range launches {
+		launched[l.Instance] = l.Start
+	}
+	var newestStarted time.Time
+	for _, member := range g.ASG.Instances {
+		id := aws.ToString(member.InstanceId)
+		instance := Instance{ID: id, Node: c.Nodes[id], Launched: launched[id]}
+		if instance.Node != nil {
+			instance.Launched = cmp.Or(instance.Launched, instance.Node.CreationTimestamp.Time)
+		}
+		instance.Overdue = !instance.Launched.IsZero() && c.Now.Sub(instance.Launched) > g.StartTimeout
+		switch instance.Stage = c.stageOf(instance.Node, g.Device); {
+		case !inUse(member):
+		case instance.Stage != "":
+			h.Starting = append(h.Starting, instance)
+		case instance.Launched.After(newestStarted):
+			newestStarted = instance.Launched
+		}
+	}
+	slices.SortFunc(h.Starting, func(a, b Instance) int {
+		return cmp.Compare(a.age(c.Now), b.age(c.Now))
+	})
+	if len(h.Starting) > 0 && h.Starting[0].Overdue && h.Starting[0].Launched.After(newestStarted) {
+		h.Problems = append(h.Problems, h.Starting[0].Problem(c.Now))
+	}
+}
+
+// age is 0 where it is unknown, since such an instance is most likely new.
+func (i *Instance) age(now time.Time) time.Duration { return now.Sub(cmp.Or(i.Launched, now)) }
+
+// firstReport is how soon after its creation a node reports its first Ready condition.
+const firstReport = time.Minute
+
+// stageOf is empty for a node that has finished starting, even if it has failed since.
+func (c Cluster) stageOf(node *corev1.Node, device corev1.ResourceName) Stage {
+	if node == nil {
+		return Joining
+	}
+	var ready corev1.NodeCondition
+	if at := slices.IndexFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool { return c.Type == corev1.NodeReady }); at >= 0 {
+		ready = node.Status.Conditions[at]
+	}
+	isStartupTaint := func(t corev1.Taint) bool { return autoscaler.IsKnownStartupTaint(t.Key, c.Autoscaler.Flags) }
+	switch {
+	case ready.Status != corev1.ConditionTrue && ready.LastTransitionTime.Sub(node.CreationTimestamp.Time) > firstReport:
+		return ""
+	case ready.Status != corev1.ConditionTrue, slices.ContainsFunc(node.Spec.Taints, isStartupTaint):
+		return NotReady
+	case device != "" && accelerator.DeviceIn(node.Status.Capacity) != device:
+		return AwaitingDevice
+	default:
+		return ""
+	}
+}
