@@ -20,6 +20,8 @@ type flagCase struct {
 	asks         rig.Resources
 	claimsDevice bool
 	want         flagOutcomes
+	// wantFrom136 replaces want for Cluster Autoscaler 1.36 and later, if it is set.
+	wantFrom136 *flagOutcomes
 }
 
 // flagOutcomes are the sizes that a case's groups end with, from the smallest.
@@ -83,6 +85,8 @@ func flagCases() []flagCase {
 		name: "resource-tag-on-live-group", pods: 1, asks: rig.Resources{"example.com/licence": "1"},
 		groups: []flagGroup{{history: hasFullNode, asgTags: map[string]string{autoscaler.ResourceKey("example.com/licence").Tag(): "1"}}},
 		want:   flagOutcomes{without: []int32{2}, chart: []int32{2}, optedIn: []int32{1}},
+		// 1.36 does not grow a live group for a resource that only a tag has, whatever its flags.
+		wantFrom136: &flagOutcomes{without: []int32{1}, chart: []int32{1}, optedIn: []int32{1}},
 	}, {
 		name: "own-live-zones", pods: 4, groups: perZone(hasFullNode, unchanged),
 		want: flagOutcomes{without: []int32{3, 3}, chart: []int32{3, 3}, optedIn: []int32{1, 5}},

@@ -3,9 +3,11 @@ package e2e
 import (
 	"cmp"
 	"context"
+	"debug/buildinfo"
 	"fmt"
 	"maps"
 	"os"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"testing"
@@ -14,6 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/nodewake/nodewake/internal/autoscaler"
 	"github.com/nodewake/nodewake/test/rig"
@@ -26,6 +29,7 @@ func TestChartFlagsLeaveNoWorkingSetupWorse(t *testing.T) {
 	if binary == "" {
 		t.Skip("set CLUSTER_AUTOSCALER to the path of a Cluster Autoscaler binary")
 	}
+	minor := kubernetesMinorOf(t, binary)
 	for _, twin := range []struct {
 		name, values string
 		want         func(flagOutcomes) []int32
@@ -42,7 +46,9 @@ func TestChartFlagsLeaveNoWorkingSetupWorse(t *testing.T) {
 			s := flagSite{site: site{aws: newAWS(t), cluster: rig.NewCluster(t, rig.ClusterOptions{Scheduler: true})}}
 			want, idle := map[string][]int32{}, map[string]*corev1.Node{}
 			for _, c := range flagCases() {
-				want[c.name] = twin.want(c.want)
+				if want[c.name] = twin.want(c.want); c.wantFrom136 != nil && minor >= 36 {
+					want[c.name] = twin.want(*c.wantFrom136)
+				}
 				maps.Copy(idle, s.addGroups(t, c))
 			}
 			flags := s.flags(t, twin.values)
@@ -71,6 +77,15 @@ func TestChartFlagsLeaveNoWorkingSetupWorse(t *testing.T) {
 			assert.Equal(t, want, s.sizes(t))
 		})
 	}
+}
+
+// kubernetesMinorOf returns the minor version of the Kubernetes libraries in a Go binary.
+func kubernetesMinorOf(t *testing.T, binary string) uint {
+	info, err := buildinfo.ReadFile(binary)
+	require.NoError(t, err)
+	at := slices.IndexFunc(info.Deps, func(m *debug.Module) bool { return m.Path == "k8s.io/api" })
+	require.GreaterOrEqual(t, at, 0)
+	return version.MustParseGeneric(info.Deps[at].Version).Minor()
 }
 
 type flagSite struct {

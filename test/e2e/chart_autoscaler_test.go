@@ -28,7 +28,8 @@ func TestChartAutoscaler(t *testing.T) {
 			rig.NodeGroup{Name: "batch-b", Labels: pool, Zones: []string{"us-east-1b"}},
 			rig.NodeGroup{Name: "idle"}),
 	}, t.Context()
-	r.upgrade(t, `autoscaler: {enabled: true, extraArgs: [--scan-interval=1s, --scale-down-unneeded-time=1s,
+	require.NoError(t, r.Apply(ctx, `{apiVersion: v1, kind: Namespace, metadata: {name: scaling}}`))
+	r.upgrade(t, `autoscaler: {enabled: true, leaseNamespace: scaling, extraArgs: [--scan-interval=1s, --scale-down-unneeded-time=1s,
   --scale-down-delay-after-add=1s, --node-delete-delay-after-taint=0s]}`)
 
 	instances, err := r.account.Scale(ctx, "idle", 1)
@@ -64,6 +65,10 @@ func TestChartAutoscaler(t *testing.T) {
 
 	_, err = r.Client.CoreV1().Pods("default").Get(ctx, stray.Name, metav1.GetOptions{})
 	assert.ErrorContains(t, err, "not found")
+	leases, err := r.Client.CoordinationV1().Leases("").List(ctx, metav1.ListOptions{FieldSelector: "metadata.name=cluster-autoscaler"})
+	require.NoError(t, err)
+	require.Len(t, leases.Items, 1)
+	assert.Equal(t, "scaling", leases.Items[0].Namespace)
 	assert.NotContains(t, autoscaler.Logs(), "forbidden")
 	assertPolicyAllowsCalls(t, printedPolicy(t, r.account, "autoscaler"), r.account)
 }
