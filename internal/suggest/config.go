@@ -7,6 +7,7 @@ import (
 	"github.com/mitchellh/go-wordwrap"
 	"go.yaml.in/yaml/v3"
 
+	"github.com/nodewake/nodewake/internal/autoscaler"
 	"github.com/nodewake/nodewake/internal/catalog"
 	"github.com/nodewake/nodewake/internal/cloud"
 	"github.com/nodewake/nodewake/internal/config"
@@ -16,14 +17,15 @@ import (
 )
 
 // Config returns a commented config for a cluster's groups. It fails if a group could not be read.
-func Config(cluster string, groups []*cloud.Group, selfManaged bool) (string, error) {
+// The autoscaler's flags name further start-up taints, and may be nil.
+func Config(cluster string, groups []*cloud.Group, selfManaged bool, flags autoscaler.Flags) (string, error) {
 	var usable []*group
 	for _, plan := range (tagplan.Planner{Config: config.Default()}).Plans(groups) {
 		if err := plan.Group.Unread(); err != nil {
 			return "", fmt.Errorf("node group %q: %w", plan.Group.Name, err)
 		}
 		if plan.Group.IsOpen() && catalog.Closing(plan.Group) == "" {
-			usable = append(usable, newGroup(plan.Model))
+			usable = append(usable, newGroup(plan.Model, flags))
 		}
 	}
 	pools, rest := suggestPools(usable)

@@ -48,7 +48,7 @@ func with(g *cloud.Group, change func(*cloud.Group)) *cloud.Group {
 
 func suggested(t *testing.T, groups []*cloud.Group) (*config.Config, string) {
 	t.Helper()
-	written, err := Config("007", groups, false)
+	written, err := Config("007", groups, false, autoscaler.ParseFlags([]string{"--startup-taint=example.com/warming"}))
 	require.NoError(t, err)
 	cfg, err := config.Parse([]byte(written))
 	require.NoError(t, err, written)
@@ -107,6 +107,9 @@ func TestPools(t *testing.T) {
 		}, []string{
 			"gpu [nvidia.com/*] {usage=gpu}", "ml {team=ml} team=ml",
 		}},
+		{"even where every group is some team's", []*cloud.Group{
+			managed("ml", gpu, "team=ml", "!team=ml"), managed("ads", gpu, "team=ads", "!team=ads"),
+		}, []string{"ml {team=ml} team=ml", "ads {team=ads} team=ads"}},
 		{"tainted groups are chosen by label", []*cloud.Group{
 			managed("ci-a", "", "pool=ci", "!ci=yes"), managed("ci-b", "", "pool=ci", "!ci=yes"), managed("none", "", "!db"),
 		}, []string{"ci {pool=ci} ci=yes", "none-2 {eks.amazonaws.com/nodegroup=none} db"}},
@@ -115,7 +118,7 @@ func TestPools(t *testing.T) {
 		}, []string{"win {kubernetes.io/os=windows}"}},
 		{"start-up taints are not tolerated", []*cloud.Group{
 			managed("a", "", "!node.cilium.io/agent-not-ready=true", "!startup-taint.cluster-autoscaler.kubernetes.io/x"),
-			managed("b", "", "!cni.istio.io/not-ready"),
+			managed("b", "", "!cni.istio.io/not-ready"), managed("c", "", "!example.com/warming=true"),
 		}, nil},
 		{"kube-system is not pinned to a group's name", []*cloud.Group{
 			managed("system-20260102", "", "!CriticalAddonsOnly"), managed("web", ""),
@@ -159,7 +162,8 @@ func TestTextStaysText(t *testing.T) {
 }
 
 func TestAnUnreadGroupIsNotGuessedAt(t *testing.T) {
-	_, err := Config("prod", []*cloud.Group{with(managed("g", ""), func(g *cloud.Group) { g.Partial = errors.New("denied") })}, false)
+	unread := with(managed("g", ""), func(g *cloud.Group) { g.Partial = errors.New("denied") })
+	_, err := Config("prod", []*cloud.Group{unread}, false, nil)
 	assert.EqualError(t, err, `node group "g": denied`)
 }
 

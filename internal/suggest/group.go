@@ -35,11 +35,11 @@ type group struct {
 	taints []corev1.Taint
 }
 
-func newGroup(model *nodemodel.Model) *group {
+func newGroup(model *nodemodel.Model, flags autoscaler.Flags) *group {
 	node := model.Node()
 	g := &group{Group: model.Group, labels: node.Labels, own: map[string]string{}}
 	g.taints = slices.DeleteFunc(node.Taints, func(t corev1.Taint) bool {
-		return !isValidLabel(t.Key, t.Value) || t.Effect == "" || autoscaler.IsKnownStartupTaint(t.Key, nil)
+		return !isValidLabel(t.Key, t.Value) || t.Effect == "" || autoscaler.IsKnownStartupTaint(t.Key, flags)
 	})
 	sources := []nodemodel.Values{model.Declared}
 	// Where user data may set labels, tags are the only record of them. Elsewhere they may be stale.

@@ -54,13 +54,11 @@ func suggestPools(all []*group) (pools []pool, rest []*group) {
 	var special []*group
 	for _, r := range roles {
 		members := filter(all, r.has)
-		if len(members) == 0 {
-			continue
-		}
 		// A group with a taint that the others lack is reserved for someone, so it gets a pool of its own.
 		open := filter(members, func(g *group) bool { return !g.reserved(members) })
 		if len(open) == 0 {
-			open = members
+			special = append(special, members...)
+			continue
 		}
 		p := pool{name: r.name, match: &r.match, groups: open, tolerations: tolerationsFor(open)}
 		p.selector = selectorFor(open, filter(all, func(g *group) bool { return !r.has(g) }), r.names)
