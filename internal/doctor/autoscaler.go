@@ -6,15 +6,14 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/nodewake/nodewake/internal/autoscaler"
-	"github.com/nodewake/nodewake/internal/nodemodel"
 )
 
 func autoscalerSetup(c *check) {
+	judgeLeaders(c)
 	if !c.has(c.Deployments.Err) {
 		return
 	}
@@ -28,6 +27,7 @@ func autoscalerSetup(c *check) {
 		judgeFlags(c, a)
 		groups := c.modelledGroups()
 		judgeDiscovery(c, a)
+		judgeNodeCache(c, a, groups)
 		judgeStartupTaints(c, a, groups)
 		judgeBalancing(c, a, groups)
 	}
@@ -38,8 +38,9 @@ func absentAutoscaler(c *check) {
 	runs := func(p *corev1.Pod) bool { return autoscaler.IsClusterAutoscaler(p.Labels, &p.Spec) }
 	switch {
 	case len(c.AutoscalerLease.Value) > 0 || c.Autoscaler.Status != nil || slices.ContainsFunc(c.Pods.Value, runs):
-		c.report(Info, subject, "Cluster Autoscaler runs, but not as a Deployment of this cluster, so its version and flags were not checked.",
-			advise("See that it has the cluster's minor version, %s and %s", discoveryFlag(c.Cluster), shortMemory))
+		c.report(Info, subject,
+			"Cluster Autoscaler runs, but not as a Deployment of this cluster, so its version and flags were not checked.",
+			advise("Check that it has the cluster's minor version and %s", discoveryFlag(c.Cluster)))
 	case c.otherAutoscaler != "":
 		c.report(Info, subject, "Found no Cluster Autoscaler. "+c.otherAutoscaler+" makes nodes of its own, and does not scale node groups.",
 			advise("If node groups should scale too, set autoscaler.enabled=true in nodewake's chart"))
@@ -49,8 +50,6 @@ func absentAutoscaler(c *check) {
 			advise("Install it, for example with autoscaler.enabled=true in nodewake's chart"))
 	}
 }
-
-const shortMemory = "--node-info-cache-expire-time=1m"
 
 func discoveryFlag(cluster string) string {
 	return "--node-group-auto-discovery=asg:tag=" + strings.Join(autoscaler.DiscoveryTags(cmp.Or(cluster, "CLUSTER")), ",")
@@ -63,7 +62,8 @@ func (t Target) editAutoscaler(a *autoscaler.Deployment, change string) fix {
 func judgeRollout(c *check, a *autoscaler.Deployment) {
 	switch {
 	case a.Stopped():
-		c.report(Error, a.Name, "The autoscaler is scaled to zero.", advise("Start it").run(c.kubectl(a.Namespace, "scale", "deployment", a.Name, "--replicas", "1")...))
+		c.report(Error, a.Name, "The autoscaler is scaled to zero.",
+			advise("Start it").run(c.kubectl(a.Namespace, "scale", "deployment", a.Name, "--replicas", "1")...))
 	case a.Unavailable():
 		c.report(Error, a.Name, "No pod of the autoscaler is available.",
 			advise("Find out why from its pod's events and its log").run(c.kubectl(a.Namespace, "logs", "deployment/"+a.Name)...))
@@ -75,10 +75,11 @@ func judgeVersion(c *check, a *autoscaler.Deployment) {
 	switch want := c.clusterMinor(); {
 	case want == 0 || want == a.Minor:
 	case a.Minor == 0:
-		c.report(Info, a.Name, fmt.Sprintf("The image %s names no version.", a.Image), advise("See that it is a 1.%d release", want))
+		c.report(Info, a.Name, fmt.Sprintf("The image %s names no version.", a.Image), advise("Check that it is a 1.%d release", want))
 	default:
-		c.report(Warning, a.Name, fmt.Sprintf("The autoscaler is version 1.%d and the cluster 1.%d, so it may place pods differently from the scheduler.", a.Minor, want),
-			c.editAutoscaler(a, fmt.Sprintf("Use the latest v1.%d image", want)))
+		message := fmt.Sprintf("The autoscaler is version 1.%d and the cluster 1.%d, so it may place pods differently from the scheduler.",
+			a.Minor, want)
+		c.report(Warning, a.Name, message, c.editAutoscaler(a, fmt.Sprintf("Use the latest v1.%d image", want)))
 	}
 }
 
@@ -95,16 +96,12 @@ func judgeFlags(c *check, a *autoscaler.Deployment) {
 	if !a.Flags.Enabled("scale-up-from-zero", true) {
 		report(Warning, "With --scale-up-from-zero=false the autoscaler does nothing while the cluster has no ready node.", "Remove the flag")
 	}
-	expiry := a.Flags.Last("node-info-cache-expire-time")
-	if kept, err := time.ParseDuration(expiry); expiry == "" || err == nil && kept > time.Hour {
-		report(Warning, fmt.Sprintf("The autoscaler remembers a group's last node for %s, and until then ignores changes to the group's tags.", cmp.Or(expiry, "ten years")),
-			"Set "+shortMemory)
-	}
 	if limit, _ := strconv.Atoi(a.Flags.Last("max-nodes-total")); limit > 0 && c.has(c.Nodes.Err) && len(c.Nodes.Value) >= limit {
 		report(Error, fmt.Sprintf("The cluster has reached --max-nodes-total=%d, so no group wakes.", limit), "Raise the limit")
 	}
 	if expander := a.Flags.Last("expander"); expander == "random" || expander == "" && a.Minor > 0 && a.Minor < 33 {
-		report(Info, "The autoscaler picks at random among the groups that fit a pod, so it may wake a far larger node than is needed.", "Set --expander=least-waste")
+		report(Info, "The autoscaler picks at random among the groups that fit a pod, so it may wake a far larger node than is needed.",
+			"Set --expander=least-waste")
 	}
 }
 
@@ -115,35 +112,12 @@ func judgeDiscovery(c *check, a *autoscaler.Deployment) {
 		c.report(Error, a.Name, "The autoscaler has neither --node-group-auto-discovery nor --nodes, so it scales no group.",
 			c.editAutoscaler(a, "Add "+discoveryFlag(c.Cluster)))
 	case c.flagsFindNothing(a.Flags) && slices.ContainsFunc(c.groups, hasUsualTags):
-		c.report(Error, a.Name, "The autoscaler's discovery flags match none of the cluster's node groups.", c.editAutoscaler(a, "Set "+discoveryFlag(c.Cluster)))
+		c.report(Error, a.Name, "The autoscaler's discovery flags match none of the cluster's node groups.",
+			c.editAutoscaler(a, "Set "+discoveryFlag(c.Cluster)))
 	}
 }
 
 func (f *facts) flagsFindNothing(flags autoscaler.Flags) bool {
 	finds := func(g *group) bool { return g.ASG != nil && flags.Discover(g.ForDiscovery()).Found }
 	return flags != nil && !flags.DiscoveryUsesVariables() && !slices.ContainsFunc(f.groups, finds)
-}
-
-func judgeStartupTaints(c *check, a *autoscaler.Deployment, groups []*group) {
-	startup := a.Flags.StartupTaints()
-	unflagged, lasting := map[string][]string{}, map[string][]string{}
-	for _, g := range groups {
-		for _, taint := range g.AsAutoscalerSees(g.Plan.After()).Template().Taints {
-			flagged := slices.Contains(startup, taint.Key)
-			if nodemodel.IsAgentTaint(taint.Key) && !flagged && !slices.Contains(a.Flags["status-taint"], taint.Key) {
-				unflagged[taint.Key] = append(unflagged[taint.Key], g.Name)
-			}
-			if flagged && taint.Key == string(g.Device()) {
-				lasting[taint.Key] = append(lasting[taint.Key], g.Name)
-			}
-		}
-	}
-	for key, names := range unflagged {
-		c.report(Warning, a.Name, fmt.Sprintf("The autoscaler takes the start-up taint %s to be lasting, so it does not wake %s from zero.", key, some(names)),
-			c.editAutoscaler(a, "Add --startup-taint="+key))
-	}
-	for key, names := range lasting {
-		c.report(Warning, a.Name, fmt.Sprintf("The autoscaler is told that %s is a start-up taint, so it wakes %s for any pod and counts the nodes as unready.", key, some(names)),
-			c.editAutoscaler(a, "Take the key out of --startup-taint and --ignore-taint"))
-	}
 }

@@ -39,31 +39,55 @@ func zoneSiblings(groups []*group) [][]*group {
 }
 
 func judgeBalancing(c *check, a *autoscaler.Deployment, groups []*group) {
-	balancing := a.Flags["balancing-label"]
-	if len(balancing) > 0 && len(a.Flags["balancing-ignore-label"]) > 0 {
-		c.report(Error, a.Name, "The autoscaler refuses to start with both --balancing-label and --balancing-ignore-label.", c.editAutoscaler(a, "Remove one of them"))
+	sets := zoneSiblings(groups)
+	switch labels := a.Flags["balancing-label"]; {
+	case !a.Flags.Enabled("balance-similar-node-groups", false):
+		if len(sets) > 0 {
+			message := "The autoscaler does not balance the per-zone groups " + some(groupNames(sets)) + ", so their nodes may all start in one zone."
+			c.report(Warning, a.Name, message, c.editAutoscaler(a, "Set --balance-similar-node-groups=true and "+ignoreLabelFlags()))
+		}
+	case len(labels) > 0:
+		judgeBalancingLabels(c, a, labels, sets)
+	case !slices.Contains(a.Flags["balancing-ignore-label"], autoscaler.BalancingIgnoredLabels[0]):
+		// Only the template of a managed group has the label with its name.
+		if sets = slices.DeleteFunc(sets, func(set []*group) bool { return set[0].Nodegroup == nil }); len(sets) > 0 {
+			message := "The autoscaler compares the names of empty managed groups, so it does not balance " + some(groupNames(sets)) + " from zero."
+			c.report(Info, a.Name, message, c.editAutoscaler(a, "Add "+ignoreLabelFlags()))
+		}
 	}
-	var siblings, unlabelled []string
-	for _, set := range zoneSiblings(groups) {
+}
+
+func judgeBalancingLabels(c *check, a *autoscaler.Deployment, labels []string, sets [][]*group) {
+	if len(a.Flags["balancing-ignore-label"]) > 0 {
+		c.report(Info, a.Name, "With --balancing-label set, --balancing-ignore-label has no effect.", c.editAutoscaler(a, "Remove one of them"))
+	}
+	var leftOut []string
+	for _, set := range sets {
 		for _, g := range set {
-			siblings = append(siblings, g.Name)
-			if slices.ContainsFunc(balancing, func(key string) bool {
+			differs := func(key string) bool {
 				return g.Node.Labels[key] == "" || g.Node.Labels[key] != set[0].Node.Labels[key]
-			}) {
-				unlabelled = append(unlabelled, g.Name)
+			}
+			if slices.ContainsFunc(labels, differs) {
+				leftOut = append(leftOut, g.Name)
 			}
 		}
 	}
-	switch {
-	case len(siblings) == 0:
-	case !a.Flags.Enabled("balance-similar-node-groups", false):
-		c.report(Warning, a.Name, "The autoscaler does not balance the per-zone groups "+some(siblings)+", so their nodes may all start in one zone.",
-			c.editAutoscaler(a, "Set --balance-similar-node-groups=true"))
-	case len(unlabelled) > 0:
-		c.report(Warning, a.Name, fmt.Sprintf("The autoscaler balances only groups that agree on %s, which leaves out %s.", some(balancing), some(unlabelled)),
-			advise("Give each set of per-zone groups that label, with one value for the set"))
-	case len(balancing) == 0:
-		c.report(Info, a.Name, "The autoscaler guesses which groups are alike, and seldom takes an empty group to be like one with nodes. That concerns "+some(siblings)+".",
-			c.editAutoscaler(a, "Give each set of per-zone groups one value of a label, and name that in --balancing-label"))
+	if len(leftOut) > 0 {
+		message := fmt.Sprintf("The autoscaler balances only groups that agree on %s, which leaves out %s.", some(labels), some(leftOut))
+		c.report(Warning, a.Name, message,
+			c.editAutoscaler(a, "Give each set of per-zone groups one value of that label, or else replace --balancing-label by "+ignoreLabelFlags()))
 	}
+}
+
+// ignoreLabelFlags returns the flags that let the autoscaler's own comparison find per-zone groups alike.
+func ignoreLabelFlags() string {
+	return "--balancing-ignore-label=" + strings.Join(autoscaler.BalancingIgnoredLabels, " --balancing-ignore-label=")
+}
+
+func groupNames(sets [][]*group) []string {
+	var names []string
+	for _, g := range slices.Concat(sets...) {
+		names = append(names, g.Name)
+	}
+	return names
 }

@@ -65,6 +65,15 @@ func TestAutoscaler(t *testing.T) {
 	}
 	absent := func(w *world) { w.Deployments.Value = nil }
 	cilium := func(w *world) { addTaint(w.gpu, "node.cilium.io/agent-not-ready=true", ekstypes.TaintEffectNoExecute) }
+	const shortCache = "--node-info-cache-expire-time=1m"
+	second := func(args ...string) func(*world) {
+		return func(w *world) {
+			w.addDeployment("other", "cluster-autoscaler:v1.34.1", append(args, discoveryFlag("prod"))...)
+		}
+	}
+	twoLeaders := func(w *world) {
+		w.AutoscalerLease.Value = []kube.Holder{{Identity: "a", Namespace: "kube-system"}, {Identity: "b", Namespace: "scaling"}}
+	}
 	runScenarios(t, "autoscaler", []scenario{
 		{"well set up", func(*world) {}, "", ""},
 		{"absent", absent, warning, "outside the cluster"},
@@ -80,29 +89,47 @@ func TestAutoscaler(t *testing.T) {
 		{"an older version", func(w *world) { w.container().Image = "host:5000/cluster-autoscaler:v1.33.2@sha256:ab" }, warning, "1.33 and the cluster 1.34"},
 		{"a version from the API server", func(w *world) { w.EKS.Value, w.ServerVersion.Value = nil, "v1.35.1-eks-abc" }, warning, "cluster 1.35"},
 		{"no version", func(w *world) { w.container().Image = "cluster-autoscaler@sha256:1234" }, info, "names no version"},
-		{"no discovery", func(w *world) { w.container().Args = []string{shortMemory} }, failure, "neither"},
+		{"no discovery", func(w *world) { w.container().Args = nil }, failure, "neither"},
 		{"another cluster's groups", func(w *world) { w.container().Args[0] = discoveryFlag("test") }, failure, "match none"},
 		{"a cluster from the environment", func(w *world) { w.container().Args[0] = discoveryFlag("$(CLUSTER)") }, "", ""},
 		{"flags for a shell", func(w *world) {
 			w.container().Args = []string{"-c", "./cluster-autoscaler \\\n --node-info-cache-expire-time '1m' " + discoveryFlag("prod")}
 		}, "", ""},
-		{"it remembers nodes for ever", func(w *world) { w.container().Args = w.container().Args[:1] }, warning, "ten years"},
-		{"or for long", flag("--node-info-cache-expire-time=24h"), warning, "24h"},
+		{"a short node cache that loses nothing", flag(shortCache), "", ""},
+		{"a short node cache beside DRA", func(w *world) {
+			w.addDaemonSet("nvidia-dra-driver-gpu-kubelet-plugin", "driver")
+			w.flag(shortCache)
+		}, warning, "DRA devices then do not wake gpu-a"},
+		{"a short node cache beside user data", func(w *world) { withUserData(w.gpu); w.flag(shortCache) }, info, "Remove the flag"},
+		{"two copies with one lease", second(), "", ""},
+		{"two copies with a lease each", second("--namespace=scaling"), failure, "autoscaler.leaseNamespace"},
+		{"a flag that does not move the lease", second("--leader-elect-resource-namespace=scaling"), "", ""},
+		{"a copy without an election", second("--leader-elect=false"), failure, "share no lease"},
+		{"two leaders with groups of their own", func(w *world) {
+			twoLeaders(w)
+			w.container().Args = []string{"--nodes=0:5:eks-gpu-a"}
+			w.addDeployment("other", "cluster-autoscaler:v1.34.1", "--namespace=scaling", "--nodes=0:5:eks-system-a")
+		}, "", ""},
+		{"a second leader outside the cluster", twoLeaders, warning, "b in namespace scaling"},
 		{"no scale-down", flag("--scale-down-enabled=false"), failure, "back to zero"},
 		{"no scale-up from zero", flag("--scale-up-from-zero=false"), warning, ""},
 		{"at its limit of nodes", flag("--max-nodes-total", "2"), failure, "=2"},
 		{"a random expander", flag("--expander=random"), info, "least-waste"},
 		{"an unknown start-up taint", cilium, warning, "--startup-taint=node.cilium.io/agent-not-ready"},
+		{"another agent's", func(w *world) {
+			addTaint(w.gpu, "cni.istio.io/not-ready=true", ekstypes.TaintEffectNoSchedule)
+		}, warning, "--startup-taint=cni.istio.io/not-ready"},
 		{"a known one", func(w *world) { cilium(w); w.flag("--startup-taint=node.cilium.io/agent-not-ready") }, "", ""},
 		{"a GPU taint that it ignores", func(w *world) {
 			addTaint(w.gpu, "nvidia.com/gpu=true", ekstypes.TaintEffectNoSchedule)
 			w.flag("--ignore-taint=nvidia.com/gpu")
 		}, warning, "for any pod"},
 		{"per-zone groups, unbalanced", perZone(), warning, "gpu-a, gpu-b"},
-		{"balanced by guess", perZone("--balance-similar-node-groups"), info, "--balancing-label"},
+		{"balanced, but not from zero", perZone("--balance-similar-node-groups"), info, "--balancing-ignore-label=nodegroup-name"},
+		{"balanced from zero", perZone("--balance-similar-node-groups", "--balancing-ignore-label=nodegroup-name"), "", ""},
 		{"balanced by a label that they lack", perZone("--balance-similar-node-groups", "--balancing-label=set"), warning, "agree on set"},
 		{"balanced by a label that they share", perZone("--balance-similar-node-groups", "--balancing-label=usage"), "", ""},
-		{"flags that exclude each other", flag("--balancing-label=a", "--balancing-ignore-label=b"), failure, "refuses to start"},
+		{"both balancing flags", flag("--balance-similar-node-groups", "--balancing-label=a", "--balancing-ignore-label=b"), info, "no effect"},
 	})
 }
 

@@ -14,6 +14,7 @@ import (
 	"github.com/nodewake/nodewake/internal/cloud"
 	"github.com/nodewake/nodewake/internal/cluster"
 	"github.com/nodewake/nodewake/internal/kube"
+	"github.com/nodewake/nodewake/internal/nodemodel"
 	"github.com/nodewake/nodewake/internal/text"
 )
 
@@ -39,8 +40,9 @@ var checks = []struct {
 // Judge runs every check. Findings are ordered by severity, check and subject.
 func Judge(s *cluster.Snapshot, details *Details) Report {
 	facts, report := newFacts(s, details), Report{}
+	plugins := nodemodel.NewPlugins(s.DaemonSets.Value)
 	for _, each := range checks {
-		c := &check{facts: facts, name: each.name, unread: map[string]bool{}}
+		c := &check{facts: facts, plugins: plugins, name: each.name, unread: map[string]bool{}}
 		each.run(c)
 		slices.SortFunc(c.findings, func(a, b Finding) int {
 			return cmp.Or(cmp.Compare(a.Subject, b.Subject), cmp.Compare(a.Message, b.Message))
@@ -55,6 +57,7 @@ func Judge(s *cluster.Snapshot, details *Details) Report {
 type check struct {
 	*facts
 
+	plugins  *nodemodel.Plugins
 	name     string
 	findings []Finding
 	unread   map[string]bool
@@ -64,7 +67,7 @@ func (c *check) report(severity Severity, subject, message string, f fix) {
 	c.findings = append(c.findings, Finding{Check: c.name, Severity: severity, Subject: subject, Message: message, Fix: f.String(), fix: f})
 }
 
-// reportOn reports on a group. One that the config excludes is its owner's affair.
+// reportOn reports on a group. For a group that the config excludes, the severity is only Info.
 func (c *check) reportOn(g *group, severity Severity, message string, f fix) {
 	if g.Plan.Excluded {
 		severity = Info
@@ -89,7 +92,8 @@ func (c *check) reportUnreadGroups(failure func(*group) error) {
 	names, causes := map[string][]string{}, map[string]error{}
 	for _, g := range c.groups {
 		if err := failure(g); err != nil {
-			names[err.Error()], causes[err.Error()] = append(names[err.Error()], g.Name), err
+			cause := failureKey(g, err)
+			names[cause], causes[cause] = append(names[cause], g.Name), err
 		}
 	}
 	for _, cause := range slices.Sorted(maps.Keys(causes)) {
@@ -99,6 +103,15 @@ func (c *check) reportUnreadGroups(failure func(*group) error) {
 		}
 		c.reportUnread(subject, fmt.Errorf("cannot read %s: %w", text.Some(names[cause], 3), causes[cause]))
 	}
+}
+
+// failureKey is the same for failures that have one cause. AWS's message in a denial names the group, so it is left out.
+func failureKey(g *group, err error) string {
+	// Partial may join several denials, and DenialOf finds only the first.
+	if denial, denied := cloud.DenialOf(err); denied && g.Partial == nil {
+		return string(denial.Kind) + " " + denial.Action
+	}
+	return err.Error()
 }
 
 // modelledGroups returns the groups whose nodes are known, and says which could not be read.
@@ -116,9 +129,12 @@ func (c *check) reportUnread(subject string, err error) {
 }
 
 func (c *check) accessFix(err error) fix {
-	switch {
-	case cloud.IsDenied(err):
-		return advise("Grant the action to your AWS identity. This prints all that doctor needs").run(c.nodewake("iam-policy", "--for", "doctor")...)
+	switch denial, denied := cloud.DenialOf(err); {
+	case denied && denial.Kind == cloud.NotGranted:
+		return advise("Grant the action to your AWS identity. This prints all that doctor needs").
+			run(c.nodewake("iam-policy", "--for", "doctor")...)
+	case denied:
+		return advise("For your AWS identity, %s", denial.Fix())
 	case apierrors.IsForbidden(err):
 		return advise("Grant that right to your Kubernetes user. docs/doctor.md has a ClusterRole with all that doctor needs")
 	case errors.Is(err, kube.ErrNoCluster) && c.Cluster != "":

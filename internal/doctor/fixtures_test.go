@@ -103,7 +103,7 @@ func healthy(t testing.TB) *world {
 		w.addSystemPod(w.join(w.system, nil), rig.Resources{"cpu": "100m", "memory": "70Mi"})
 	}
 	w.plugin = w.addDaemonSet("nvidia-device-plugin", "nvcr.io/nvidia/k8s-device-plugin:v0.17.0")
-	w.autoscaler = w.addDeployment("cluster-autoscaler", "registry.k8s.io/autoscaling/cluster-autoscaler:v1.34.1", discoveryFlag("prod"), shortMemory)
+	w.autoscaler = w.addDeployment("cluster-autoscaler", "registry.k8s.io/autoscaling/cluster-autoscaler:v1.34.1", discoveryFlag("prod"))
 
 	w.Webhook = Webhook{Namespace: "nodewake", ProbeSent: true}
 	w.Webhook.Registration.Value = registrationAt("nodewake", "probe.nodewake.io", "https://nodewake.nodewake.svc/mutate")

@@ -11,8 +11,14 @@ import (
 
 	"github.com/nodewake/nodewake/internal/autoscaler"
 	"github.com/nodewake/nodewake/internal/catalog"
+	"github.com/nodewake/nodewake/internal/cloud"
 	"github.com/nodewake/nodewake/test/rig"
 )
+
+// withUserData gives a group a launch template that doctor knows nothing about.
+func withUserData(g *cloud.Group) {
+	g.Nodegroup.LaunchTemplate = &ekstypes.LaunchTemplateSpecification{}
+}
 
 func TestGPUGroup(t *testing.T) {
 	const mig = "nvidia.com/mig-1g.10gb"
@@ -26,13 +32,22 @@ func TestGPUGroup(t *testing.T) {
 			w.addDaemonSet(plugin, "plugin")
 		}
 	}
+	unlabel := func(w *world) { delete(w.gpu.Nodegroup.Labels, autoscaler.LabelAccelerator) }
 	amd := becomes("g4ad.xlarge", "amdgpu-device-plugin")
 	runScenarios(t, "gpu-group", []scenario{
 		{"tainted, labelled and with a plugin", func(*world) {}, "", ""},
-		{"no taint", func(w *world) { w.gpu.Nodegroup.Taints = nil }, "warning gpu-a", "key=nvidia.com/gpu,value=true,effect=NO_SCHEDULE"},
+		{"no taint", func(w *world) { w.gpu.Nodegroup.Taints = nil }, "warning gpu-a", "key=nvidia.com/gpu,value=present,effect=NO_SCHEDULE"},
+		{"no taint, and a DaemonSet that tolerates one value", func(w *world) {
+			w.gpu.Nodegroup.Taints = nil
+			w.addDaemonSet("agent", "agent").Spec.Template.Spec.Tolerations = []corev1.Toleration{{Key: "nvidia.com/gpu", Value: "yes"}}
+		}, "warning gpu-a", "value=yes,"},
+		{"no taint, and a DaemonSet that tolerates none", func(w *world) {
+			w.gpu.Nodegroup.Taints = nil
+			w.addDaemonSet("agent", "agent").Spec.Template.Spec.Tolerations = nil
+		}, "warning gpu-a", "First let these DaemonSets tolerate nvidia.com/gpu=present:NoSchedule: kube-system/agent."},
 		{"only a soft taint", func(w *world) { w.gpu.Nodegroup.Taints[0].Effect = ekstypes.TaintEffectPreferNoSchedule }, "warning gpu-a", "no taint"},
 
-		{"no label", func(w *world) { delete(w.gpu.Nodegroup.Labels, autoscaler.LabelAccelerator) }, "warning gpu-a", "{k8s.amazonaws.com/accelerator=nvidia-a10g}"},
+		{"no label", unlabel, "warning gpu-a", "{k8s.amazonaws.com/accelerator=nvidia-a10g}"},
 		{"no label where MIG is set up", func(w *world) {
 			w.gpu.Nodegroup.Labels = map[string]string{"usage": "gpu", "nvidia.com/mig.config": "all-1g.10gb"}
 		}, "", ""},
@@ -40,6 +55,14 @@ func TestGPUGroup(t *testing.T) {
 			delete(w.gpu.Nodegroup.Labels, autoscaler.LabelAccelerator)
 			w.gpu.Name, w.gpu.Nodegroup.Tags = catalog.NamePrefix+"gpu", catalog.Tags("prod", "gpu")
 		}, "", ""},
+		{"no label where user data may set up MIG", func(w *world) { unlabel(w); withUserData(w.gpu) }, "", ""},
+		{"no label on a node with only MIG", func(w *world) { unlabel(w); w.join(w.gpu, rig.Resources{mig: "7"}) }, "", ""},
+		{"no label while a MIG pod waits", func(w *world) {
+			unlabel(w)
+			w.route(w.addPod("ml", nil, rig.Resources{mig: "1"}))
+		}, "error gpu-a", "set-desired-capacity"},
+		{"no label and no plugin", func(w *world) { unlabel(w); noPlugin(w) }, "warning gpu-a", "no device plugin"},
+		{"no label on AMD", func(w *world) { unlabel(w); amd(w); w.container().Image = "cluster-autoscaler:v1.35.0" }, "", ""},
 		{"the label on Neuron", becomes("inf2.xlarge", "neuron-device-plugin"), "error gpu-a", "removeLabels="},
 		{"no label on Neuron", func(w *world) {
 			becomes("inf2.xlarge", "neuron-device-plugin")(w)

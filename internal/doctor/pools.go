@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/nodewake/nodewake/internal/autoscaler"
 	"github.com/nodewake/nodewake/internal/catalog"
 	"github.com/nodewake/nodewake/internal/cloud"
 	"github.com/nodewake/nodewake/internal/config"
@@ -32,8 +33,10 @@ func poolsWithoutGroup(c *check) {
 		case !served:
 			unservedPool(c, pool, groups)
 		case !c.builtInPools && !c.anyEntry(func(n *fit.Node) bool { return admitted(n) && offersMatch(pool, n) }):
-			c.report(Warning, pool.Name, "No group of the pool offers a resource that the pool matches pods by, so none of its pods can run there.",
-				advise("Point the nodeSelector at groups that have the device, or declare the resource in a node-template tag on the node group"))
+			c.report(Warning, pool.Name,
+				"No group of the pool offers a resource that the pool matches pods by, so none of its pods can run there.",
+				advise("Point the nodeSelector at groups that have the device, "+
+					"or declare the resource in a node-template tag on the node group"))
 		}
 	}
 }
@@ -46,7 +49,9 @@ func admits(pool *config.Pool) func(*fit.Node) bool {
 
 // seeks returns a test for the nodes whose labels, in one of their zones, meet a selector and an affinity.
 func seeks(selector map[string]string, affinity *corev1.Affinity) func(*fit.Node) bool {
-	tolerant := corev1.PodSpec{NodeSelector: selector, Affinity: affinity, Tolerations: []corev1.Toleration{{Operator: corev1.TolerationOpExists}}}
+	tolerant := corev1.PodSpec{
+		NodeSelector: selector, Affinity: affinity, Tolerations: []corev1.Toleration{{Operator: corev1.TolerationOpExists}},
+	}
 	return fit.NewPod(&corev1.Pod{Spec: tolerant}).Suits
 }
 
@@ -109,10 +114,14 @@ func unservedPool(c *check, pool *config.Pool, groups []*group) {
 		if !selected(&g.Node) {
 			continue
 		}
-		if taint := repellingTaint(pool, &g.Node); taint != nil {
+		switch taint := repellingTaint(pool, &g.Node); {
+		case taint != nil && autoscaler.IsKnownStartupTaint(taint.Key, c.Autoscaler.Flags):
+			message = fmt.Sprintf("The pool selects %s, whose nodes keep the start-up taint %s.", g.Name, taint.ToString())
+			remedy = advise("Repair the agent that should remove the taint. Pods must not tolerate it")
+		case taint != nil:
 			message = fmt.Sprintf("The pool selects %s, but does not tolerate its taint %s.", g.Name, taint.ToString())
 			remedy = advise("Add to the pool's tolerations: {key: %q, value: %q, effect: %s}", taint.Key, taint.Value, taint.Effect)
-		} else {
+		default:
 			message = fmt.Sprintf("The pool selects %s, but %s.", g.Name, g.Closed())
 			remedy = advise("Raise the group's maximum size").run(c.onASG(g, "update-auto-scaling-group", "--max-size", "1")...)
 		}

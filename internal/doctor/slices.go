@@ -12,20 +12,20 @@ func isSlice(name string) bool {
 	return strings.HasPrefix(name, "nvidia.com/mig-") || strings.HasPrefix(name, "nvidia.com/") && strings.HasSuffix(name, ".shared")
 }
 
-// sliceWish is a pending pod or a pool that wants slices which no node of its kind is known to offer.
-type sliceWish struct {
+// sliceRequest is a pending pod or a pool that wants slices which no node of its kind is known to offer.
+type sliceRequest struct {
 	who, resource string
 	suits         func(*fit.Node) bool
 	severity      Severity
 }
 
-func (f *facts) wantedSlices() []sliceWish {
-	var wishes []sliceWish
+func (f *facts) wantedSlices() []sliceRequest {
+	var requests []sliceRequest
 	for _, p := range f.pending {
 		for name := range p.Pod.Requests {
 			offers := func(n *fit.Node) bool { return !n.Allocatable.Name(name, "").IsZero() && p.Pod.Suits(n) }
 			if isSlice(string(name)) && !f.anyEntry(offers) {
-				wishes = append(wishes, sliceWish{"pod " + p.Name(), string(name), p.Pod.Suits, Error})
+				requests = append(requests, sliceRequest{"pod " + p.Name(), string(name), p.Pod.Suits, Error})
 			}
 		}
 	}
@@ -36,23 +36,23 @@ func (f *facts) wantedSlices() []sliceWish {
 				if !isSlice(string(glob)) {
 					continue
 				}
-				// A pool that lists slices beside whole GPUs is only being thorough.
+				// A pool that lists slices beside whole GPUs may never be used for slices.
 				if admitted := admits(pool); !f.anyEntry(func(n *fit.Node) bool { return admitted(n) && offersMatch(pool, n) }) {
-					wishes = append(wishes, sliceWish{"pool " + pool.Name, string(glob), admitted, Warning})
+					requests = append(requests, sliceRequest{"pool " + pool.Name, string(glob), admitted, Warning})
 				}
 			}
 		}
 	}
-	return wishes
+	return requests
 }
 
-func unseenSlices(c *check, g *group, wishes []sliceWish) {
+func unseenSlices(c *check, g *group, requests []sliceRequest) {
 	var who, resources []string
 	severity := Warning
-	for _, wish := range wishes {
-		if wish.suits(&g.Node) {
-			who, resources = append(who, wish.who), append(resources, wish.resource)
-			if wish.severity == Error {
+	for _, request := range requests {
+		if request.suits(&g.Node) {
+			who, resources = append(who, request.who), append(resources, request.resource)
+			if request.severity == Error {
 				severity = Error
 			}
 		}
