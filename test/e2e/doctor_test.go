@@ -176,7 +176,8 @@ func (d *doctorSite) testFaults(t *testing.T) {
 		d.create(t, pod)
 	}
 	stray := rig.Pod("default", "shell", nil)
-	stray.Spec.NodeName = d.join(t, "gpu", rig.Node{Capacity: rig.Resources{"nvidia.com/mig-1g.10gb": "7"}}).Name
+	migOnly := rig.Node{Taints: []corev1.Taint{dedicatedToGPUs}, Capacity: rig.Resources{"nvidia.com/mig-1g.10gb": "7"}}
+	stray.Spec.NodeName = d.join(t, "gpu", migOnly).Name
 	d.create(t, stray)
 	require.NoError(t, d.aws.RecordLaunch("gpu", "You have requested more vCPU capacity than your limit of 0 allows."))
 	d.webhook.Kill()
