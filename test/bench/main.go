@@ -27,9 +27,9 @@ var (
 
 var (
 	sections = map[string]func(context.Context) error{
-		"admission": admission, "apiserver": apiServer, "sync": syncCalls, "scale": scale, "endurance": endurance,
+		"admission": admission, "apiserver": apiServer, "sync": syncCalls, "scale": scale, "endurance": endurance, "wake": wake,
 	}
-	allSections = []string{"admission", "apiserver", "sync", "scale", "endurance"}
+	allSections = []string{"admission", "apiserver", "sync", "scale", "wake", "endurance"}
 )
 
 func main() {
