@@ -16,7 +16,8 @@ import (
 func TestLearningOverAGroupsLife(t *testing.T) {
 	t.Parallel()
 	s := site{aws: newAWS(t, gpuNodeGroup("gpu", "g5.xlarge")), cluster: sharedCluster(t)}
-	sharing := rig.Node{Capacity: rig.Resources{"nvidia.com/gpu": "4", "memory": "14Gi"}, Taints: []corev1.Taint{{Key: t.Name(), Effect: corev1.TaintEffectNoSchedule}}}
+	sharing := rig.Node{Capacity: rig.Resources{"nvidia.com/gpu": "4", "memory": "14Gi"}}
+	sharing.Taints = []corev1.Taint{dedicatedToGPUs, {Key: t.Name(), Effect: corev1.TaintEffectNoSchedule}}
 	expect := func(gpus, memory, why string) {
 		t.Helper()
 		tags := s.templateTags(t, "gpu")
@@ -49,17 +50,20 @@ func TestSelfManagedGroupsAreOptIn(t *testing.T) {
 		require.NoError(t, s.aws.CreateSelfManagedGroup(t.Context(), group))
 	}
 	node := s.join(t, "inf", rig.Node{
-		Labels: map[string]string{"usage": "inference"},
-		Taints: []corev1.Taint{{Key: "inference", Effect: corev1.TaintEffectNoSchedule}, {Key: "maintenance", Effect: corev1.TaintEffectNoSchedule}},
+		Labels: map[string]string{"usage": "inference"}, Capacity: rig.Resources{"aws.amazon.com/neuroncore": "2"},
+		Taints: []corev1.Taint{{Key: "inference", Effect: "NoSchedule"}, {Key: "maintenance", Effect: "NoSchedule"}},
 	})
 	assert.Empty(t, s.sync(t))
 
-	s.config = "sync: {selfManaged: true}\npools: [{name: a, nodeSelector: {usage: inference}, tolerations: [{key: inference, operator: Exists}]}]"
+	s.config = "sync: {selfManaged: true}\n" +
+		"pools: [{name: a, nodeSelector: {usage: inference}, tolerations: [{key: inference, operator: Exists}]}]"
 	s.sync(t)
 	s.empty(t, "inf", node)
 	s.sync(t)
 	tags := s.templateTags(t, "inf")
-	assert.Subset(t, tags, map[string]string{"label/usage": "inference", "taint/inference": ":NoSchedule", "resources/aws.amazon.com/neuroncore": "2"})
+	assert.Subset(t, tags, map[string]string{
+		"label/usage": "inference", "taint/inference": ":NoSchedule", "resources/aws.amazon.com/neuroncore": "2",
+	})
 	assert.NotContains(t, tags, "taint/maintenance")
 	assert.Subset(t, s.templateTags(t, "old"), map[string]string{
 		"label/kubernetes.io/os": "windows", "label/node.kubernetes.io/windows-build": "10.0.20348", "resources/ephemeral-storage": "45Gi",

@@ -26,12 +26,13 @@ func TestSyncWritesRepairsAndRemovesTags(t *testing.T) {
   + label/eks.amazonaws.com/nodegroup = gpu (derived)
   + label/topology.k8s.aws/zone-id = use1-az6 (derived)
   + label/usage = gpu (declared)
-  + resources/cpu = 3920m (derived)
+  + resources/cpu = 4020m (derived)
   + resources/ephemeral-storage = 17Gi (derived)
   + resources/memory = 15391Mi (derived)
+  + resources/pods = 111 (derived)
   ~ taint/dedicated = gpu:NoSchedule (declared, was gpu)
 
-Would change 8 tags on 1 of 1 group.
+Would change 9 tags on 1 of 1 group.
 Keys are shown without their prefix, k8s.io/cluster-autoscaler/node-template/
 `, rig.Output(t, s.command(t, "sync", "--dry-run")))
 	site{aws: s.aws, config: "mode: audit"}.sync(t)
