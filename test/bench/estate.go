@@ -68,8 +68,8 @@ type estate struct {
 	cluster *rig.Cluster
 	moto    *rig.Moto
 	aws     *rig.AWS
-	tape    *tape
-	// dir holds the config and a serving pair, which caBundle trusts.
+	replay  *replayProxy
+	// dir holds the config, and a serving certificate and key that caBundle trusts.
 	dir      string
 	caBundle []byte
 }
@@ -102,7 +102,7 @@ func newEstate(ctx context.Context, s size) (e *estate, err error) {
 }
 
 func (e *estate) close() {
-	e.tape.Close()
+	e.replay.Close()
 	e.aws.Close()
 	e.moto.Stop()
 	e.cluster.Stop()
@@ -114,7 +114,7 @@ type instance struct {
 	pool  int
 }
 
-// openAccount gives each pool a group in each of three zones. Those of the last zone rest at zero.
+// openAccount gives each pool a group in each of three zones. The groups in the last zone have no nodes.
 func (e *estate) openAccount(ctx context.Context) (instances []instance, err error) {
 	if e.moto, err = rig.StartMoto(ctx); err != nil {
 		return nil, err
@@ -122,15 +122,16 @@ func (e *estate) openAccount(ctx context.Context) (instances []instance, err err
 	if e.aws, err = e.moto.NewAccount(ctx, rig.AWSOptions{NodeGroupQuota: 2 * e.groups}); err != nil {
 		return nil, err
 	}
-	if e.tape, err = newTape(e.aws.URL); err != nil {
+	if e.replay, err = newReplayProxy(e.aws.URL); err != nil {
 		return nil, err
 	}
 	source := sample.New(*seed)
 	for i := range e.groups {
 		pool, zone := e.poolName(i), i/e.pools%3
+		family := sample.Pick(source, "m5", "m6i", "c5", "c6i", "r5", "r6i")
 		group := rig.NodeGroup{
 			Name: fmt.Sprint(pool, "-", i), Zones: []string{rig.Region + "abc"[zone:zone+1]}, Max: 100, DiskGiB: 100,
-			InstanceTypes: []string{sample.Pick(source, "m5", "m6i", "c5", "c6i", "r5", "r6i") + sample.Pick(source, ".4xlarge", ".12xlarge", ".24xlarge")},
+			InstanceTypes: []string{family + sample.Pick(source, ".4xlarge", ".12xlarge", ".24xlarge")},
 			Labels:        map[string]string{"usage": pool, "example.com/cost-center": fmt.Sprint(source.IntN(1000))},
 			Taints:        []corev1.Taint{{Key: "dedicated", Value: pool, Effect: corev1.TaintEffectNoSchedule}},
 		}
@@ -164,15 +165,15 @@ func (e *estate) write(name, content string) error {
 	return errors.Join(os.WriteFile(e.file("next"), []byte(content), 0o600), os.Rename(e.file("next"), e.file(name)))
 }
 
-// command reaches Kubernetes alone.
+// command returns a nodewake command that can reach Kubernetes but not AWS.
 func (e *estate) command(args ...string) rig.Command {
 	return rig.Command{Args: slices.Insert(args, 1, "--config", e.file("config.yaml")), Kubeconfig: e.cluster.Kubeconfig}
 }
 
-// awsCommand also reaches AWS, through the tape.
+// awsCommand also reaches AWS, through the replay proxy.
 func (e *estate) awsCommand(args ...string) rig.Command {
 	command := e.command(append(args, "--cluster", e.aws.Cluster)...)
-	command.Env = []string{"AWS_ENDPOINT_URL=" + e.tape.URL}
+	command.Env = []string{"AWS_ENDPOINT_URL=" + e.replay.URL}
 	return command
 }
 
@@ -193,7 +194,8 @@ func (e *estate) webhook() rig.Command {
 // startWebhook returns once the API server calls the webhook.
 func (e *estate) startWebhook(ctx context.Context, command rig.Command) (*rig.Daemon, error) {
 	empty := &admissionv1.MutatingWebhookConfiguration{ObjectMeta: metav1.ObjectMeta{Name: home}}
-	if _, err := e.cluster.Client.AdmissionregistrationV1().MutatingWebhookConfigurations().Create(ctx, empty, metav1.CreateOptions{}); err != nil {
+	configurations := e.cluster.Client.AdmissionregistrationV1().MutatingWebhookConfigurations()
+	if _, err := configurations.Create(ctx, empty, metav1.CreateOptions{}); err != nil {
 		return nil, err
 	}
 	daemon, err := command.Start(ctx)
@@ -206,7 +208,8 @@ func (e *estate) startWebhook(ctx context.Context, command rig.Command) (*rig.Da
 // stopWebhook returns once the API server has forgotten the webhook.
 func (e *estate) stopWebhook(ctx context.Context, daemon *rig.Daemon) error {
 	defer daemon.Kill()
-	if err := e.cluster.Client.AdmissionregistrationV1().MutatingWebhookConfigurations().Delete(ctx, home, metav1.DeleteOptions{}); err != nil {
+	configurations := e.cluster.Client.AdmissionregistrationV1().MutatingWebhookConfigurations()
+	if err := configurations.Delete(ctx, home, metav1.DeleteOptions{}); err != nil {
 		return err
 	}
 	return rig.Until(ctx, func() error {

@@ -57,7 +57,8 @@ func run(chosen []string) error {
 	defer stop()
 	defer rig.Cleanup()
 	for _, name := range chosen {
-		fmt.Printf("\n## %s\n\n%d cores, %s, seed %d, load average %s at the start.\n", name, runtime.NumCPU(), runtime.Version(), *seed, loadAverage())
+		fmt.Printf("\n## %s\n\n%d cores, %s, seed %d, load average %s at the start.\n",
+			name, runtime.NumCPU(), runtime.Version(), *seed, loadAverage())
 		if err := sections[name](ctx); err != nil {
 			return fmt.Errorf("%s: %w", name, err)
 		}

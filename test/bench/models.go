@@ -33,12 +33,15 @@ func newModels(ctx context.Context, cluster *rig.Cluster) (*models, error) {
 	var errs [4]error
 	m.namespace, errs[0] = core.Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: meta}, create)
 	m.node, errs[1] = core.Nodes().Create(ctx, busyNode(source), dryRun)
-	m.claim, errs[2] = core.PersistentVolumeClaims(home).Create(ctx, &corev1.PersistentVolumeClaim{ObjectMeta: meta, Spec: corev1.PersistentVolumeClaimSpec{
+	claim := &corev1.PersistentVolumeClaim{ObjectMeta: meta, Spec: corev1.PersistentVolumeClaimSpec{
 		AccessModes: access, StorageClassName: new("gp3"), Resources: corev1.VolumeResourceRequirements{Requests: disk},
-	}}, dryRun)
+	}}
+	m.claim, errs[2] = core.PersistentVolumeClaims(home).Create(ctx, claim, dryRun)
 	m.volume, errs[3] = core.PersistentVolumes().Create(ctx, &corev1.PersistentVolume{ObjectMeta: meta, Spec: corev1.PersistentVolumeSpec{
 		AccessModes: access, StorageClassName: "gp3", Capacity: disk,
-		PersistentVolumeSource: corev1.PersistentVolumeSource{CSI: &corev1.CSIPersistentVolumeSource{Driver: "ebs.csi.aws.com", VolumeHandle: "vol-0123456789abcdef0"}},
+		PersistentVolumeSource: corev1.PersistentVolumeSource{
+			CSI: &corev1.CSIPersistentVolumeSource{Driver: "ebs.csi.aws.com", VolumeHandle: "vol-0123456789abcdef0"},
+		},
 	}}, dryRun)
 	if err := errors.Join(errs[:]...); err != nil {
 		return nil, err
@@ -55,10 +58,11 @@ func newModels(ctx context.Context, cluster *rig.Cluster) (*models, error) {
 	for _, name := range []string{"aws-node", "kube-proxy", "ebs-csi-node", "node-exporter", "log-shipper"} {
 		labels, spec := map[string]string{"app": name}, rig.Pod("", "", rig.Resources{"cpu": "50m", "memory": "64Mi"}).Spec
 		spec.Tolerations = []corev1.Toleration{{Operator: corev1.TolerationOpExists}}
-		_, err := cluster.Client.AppsV1().DaemonSets(home).Create(ctx, &appsv1.DaemonSet{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: appsv1.DaemonSetSpec{
-			Selector: &metav1.LabelSelector{MatchLabels: labels}, Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: labels}, Spec: spec},
-		}}, create)
-		if err != nil {
+		daemonSet := &appsv1.DaemonSet{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: appsv1.DaemonSetSpec{
+			Selector: &metav1.LabelSelector{MatchLabels: labels},
+			Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: labels}, Spec: spec},
+		}}
+		if _, err := cluster.Client.AppsV1().DaemonSets(home).Create(ctx, daemonSet, create); err != nil {
 			return nil, err
 		}
 	}
@@ -70,13 +74,15 @@ func busyNode(source sample.Source) *corev1.Node {
 	node := rig.Node{Capacity: rig.Resources{"cpu": "16", "memory": "62Gi", "ephemeral-storage": "100Gi"}}.Object()
 	for _, kind := range []corev1.NodeConditionType{corev1.NodeMemoryPressure, corev1.NodeDiskPressure, corev1.NodePIDPressure} {
 		node.Status.Conditions = append(node.Status.Conditions, corev1.NodeCondition{
-			Type: kind, Status: corev1.ConditionFalse, Reason: "KubeletHasNo" + string(kind), LastHeartbeatTime: metav1.Now(), LastTransitionTime: metav1.Now(),
+			Type: kind, Status: corev1.ConditionFalse, Reason: "KubeletHasNo" + string(kind),
+			LastHeartbeatTime: metav1.Now(), LastTransitionTime: metav1.Now(),
 		})
 	}
 	for i := range 25 {
 		name := fmt.Sprint("example.invalid/platform/service-", i)
 		digest := fmt.Sprintf("%s@sha256:%016x%016x%016x%016x", name, source.Uint64(), source.Uint64(), source.Uint64(), source.Uint64())
-		node.Status.Images = append(node.Status.Images, corev1.ContainerImage{Names: []string{digest, name + ":1.4"}, SizeBytes: source.Int64N(1 << 30)})
+		image := corev1.ContainerImage{Names: []string{digest, name + ":1.4"}, SizeBytes: source.Int64N(1 << 30)}
+		node.Status.Images = append(node.Status.Images, image)
 	}
 	return node
 }
@@ -89,13 +95,16 @@ func running(ctx context.Context, cluster *rig.Cluster, pod *corev1.Pod) (*corev
 	}
 	now, status, pods := metav1.Now(), &pod.Status, cluster.Client.CoreV1().Pods(pod.Namespace)
 	status.Phase, status.StartTime, status.HostIP, status.PodIP = corev1.PodRunning, &now, "10.1.2.3", "10.1.2.4"
-	for _, kind := range []corev1.PodConditionType{corev1.PodReadyToStartContainers, corev1.PodInitialized, corev1.PodReady, corev1.ContainersReady, corev1.PodScheduled} {
+	for _, kind := range []corev1.PodConditionType{
+		corev1.PodReadyToStartContainers, corev1.PodInitialized, corev1.PodReady, corev1.ContainersReady, corev1.PodScheduled,
+	} {
 		status.Conditions = append(status.Conditions, corev1.PodCondition{Type: kind, Status: corev1.ConditionTrue, LastTransitionTime: now})
 	}
 	for _, c := range pod.Spec.Containers {
 		digest := strings.Repeat("0123456789abcdef", 4)
 		status.ContainerStatuses = append(status.ContainerStatuses, corev1.ContainerStatus{
-			Name: c.Name, Image: c.Image, ImageID: c.Image + "@sha256:" + digest, ContainerID: "containerd://" + digest, Ready: true, Started: new(true),
+			Name: c.Name, Image: c.Image, ImageID: c.Image + "@sha256:" + digest, ContainerID: "containerd://" + digest,
+			Ready: true, Started: new(true),
 			State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{StartedAt: now}}, Resources: &c.Resources,
 		})
 	}
@@ -110,7 +119,9 @@ func (s size) namespaceName(i int) string { return fmt.Sprint(s.poolName(i), "-"
 func (m *models) namespaceOf(s size, i int) *corev1.Namespace {
 	namespace := m.namespace.DeepCopy()
 	namespace.Name = s.namespaceName(i)
-	namespace.Labels = map[string]string{corev1.LabelMetadataName: namespace.Name, "team": s.poolName(i), "pod-security.kubernetes.io/warn": "baseline"}
+	namespace.Labels = map[string]string{
+		corev1.LabelMetadataName: namespace.Name, "team": s.poolName(i), "pod-security.kubernetes.io/warn": "baseline",
+	}
 	return namespace
 }
 
@@ -125,7 +136,8 @@ func (m *models) nodeOf(i instance) *corev1.Node {
 		corev1.LabelHostname: node.Name, corev1.LabelInstanceTypeStable: i.Type, corev1.LabelInstanceType: i.Type,
 		corev1.LabelTopologyZone: i.Zone, corev1.LabelFailureDomainBetaZone: i.Zone, "topology.ebs.csi.aws.com/zone": i.Zone,
 		corev1.LabelTopologyRegion: rig.Region, corev1.LabelFailureDomainBetaRegion: rig.Region,
-		"eks.amazonaws.com/nodegroup": i.group.Name, "eks.amazonaws.com/capacityType": "ON_DEMAND", "eks.amazonaws.com/nodegroup-image": "ami-0123456789abcdef0",
+		"eks.amazonaws.com/nodegroup": i.group.Name, "eks.amazonaws.com/capacityType": "ON_DEMAND",
+		"eks.amazonaws.com/nodegroup-image": "ami-0123456789abcdef0",
 	})
 	if i.group.Labels["usage"] == "gpu" {
 		gpus := rig.Resources{"nvidia.com/gpu": "1"}.List()
@@ -161,7 +173,9 @@ func (m *models) volumeOf(pod *corev1.Pod, zone string) (*corev1.PersistentVolum
 	claim.Spec.VolumeName, claim.Status.Phase, volume.Status.Phase = volume.Name, corev1.ClaimBound, corev1.VolumeBound
 	volume.Spec.ClaimRef = &corev1.ObjectReference{Kind: "PersistentVolumeClaim", Namespace: claim.Namespace, Name: claim.Name}
 	volume.Spec.NodeAffinity = &corev1.VolumeNodeAffinity{Required: &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{
-		MatchExpressions: []corev1.NodeSelectorRequirement{{Key: corev1.LabelTopologyZone, Operator: corev1.NodeSelectorOpIn, Values: []string{zone}}},
+		MatchExpressions: []corev1.NodeSelectorRequirement{
+			{Key: corev1.LabelTopologyZone, Operator: corev1.NodeSelectorOpIn, Values: []string{zone}},
+		},
 	}}}}
 	source := corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: claim.Name}}
 	pod.Spec.Volumes = append(pod.Spec.Volumes, corev1.Volume{Name: "data", VolumeSource: source})

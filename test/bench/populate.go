@@ -24,7 +24,7 @@ type object interface {
 }
 
 // storage writes straight into etcd, which is many times quicker than creating each object.
-// Its first failure ends its work, and flush returns it.
+// After an error it writes nothing more, and flush returns the error.
 type storage struct {
 	url  string
 	puts []put
@@ -84,7 +84,7 @@ func (e *estate) populate(ctx context.Context, instances []instance) error {
 	if err != nil {
 		return err
 	}
-	// An API server that reads the objects as it starts is quicker, and leaner, than one that follows the writes.
+	// An API server that reads the objects as it starts needs less time and memory than one that watches the writes.
 	e.cluster.StopAPIServer()
 	store := &storage{url: e.cluster.Etcd}
 	for i := range e.namespaces {

@@ -17,17 +17,17 @@ import (
 	"github.com/nodewake/nodewake/test/sample"
 )
 
-// settling is how long the daemons run, after their first pass, before their memory is read.
-const settling = 20 * time.Second
+// settleTime is how long the daemons run, after their first pass, before their memory is read.
+const settleTime = 20 * time.Second
 
-// survey holds the figures of one cluster.
-type survey struct {
+// clusterRun holds the figures of one cluster.
+type clusterRun struct {
 	*estate
 
 	// running is the cluster's webhook.
 	running  *rig.Daemon
 	commands []timing
-	daemons  []footprint
+	daemons  []daemonUsage
 	// Sizes are in KiB.
 	inventorySize, registrationSize, entries int
 }
@@ -39,55 +39,58 @@ type timing struct {
 	limit time.Duration
 }
 
-type footprint struct {
+type daemonUsage struct {
 	usage
 	name string
 }
 
 func scale(ctx context.Context) error {
-	small, err := newSurvey(ctx, usual)
+	small, err := newClusterRun(ctx, usual)
 	if err != nil {
 		return err
 	}
 	defer small.close()
-	large, err := newSurvey(ctx, usual.times(*factor))
+	large, err := newClusterRun(ctx, usual.times(*factor))
 	if err != nil {
 		return err
 	}
 	defer large.close()
-	if err := takeSurveys(ctx, small, large); err != nil {
+	if err := measureClusters(ctx, small, large); err != nil {
 		return err
 	}
 	growth, times := float64(*factor), fmt.Sprint(*factor, "×")
-	table("Command", "Usual: wall", "CPU", "Peak RSS", times+": wall", "CPU", "Peak RSS", "CPU grows", "CPU and RSS grow at most "+times, "Wall time")
+	table("Command", "Usual: wall", "CPU", "Peak RSS", times+": wall", "CPU", "Peak RSS",
+		"CPU grows", "CPU and RSS grow at most "+times, "Wall time")
 	for i, l := range large.commands {
 		s, inTime := small.commands[i], ""
 		if l.limit > 0 {
 			inTime = fmt.Sprintf("under %v: %s", l.limit, met(l.wall < l.limit))
 		}
+		inProportion := l.cpu.Seconds() <= growth*s.cpu.Seconds() && l.peak <= growth*s.peak
 		row("%s | %.2f s | %.2f s | %.0f MiB | %.2f s | %.2f s | %.0f MiB | %.1f× | %s | %s", l.name, s.wall.Seconds(), s.cpu.Seconds(), s.peak,
-			l.wall.Seconds(), l.cpu.Seconds(), l.peak, l.cpu.Seconds()/s.cpu.Seconds(), met(l.cpu.Seconds() <= growth*s.cpu.Seconds() && l.peak <= growth*s.peak), inTime)
+			l.wall.Seconds(), l.cpu.Seconds(), l.peak, l.cpu.Seconds()/s.cpu.Seconds(), met(inProportion), inTime)
 	}
 	table("Running", "Usual: settled RSS", "Peak RSS", times+": settled RSS", "Peak RSS", "Grows at most "+times)
 	for i, l := range large.daemons {
 		s := small.daemons[i]
 		row("`%s` | %.0f MiB | %.0f MiB | %.0f MiB | %.0f MiB | %s", l.name, s.rss, s.peak, l.rss, l.peak, met(l.peak <= growth*s.peak))
 	}
-	// Had the API server refused either, the survey would have failed.
+	// If the API server had refused either object, the run would have failed.
 	table("Accepted by the API server", "Usual", times, "Limit")
 	row("Inventory | %d KiB | %d KiB | 1,024 KiB", small.inventorySize, large.inventorySize)
-	row("Registration | %d entries, %d KiB | %d entries, %d KiB | 1,536 KiB", small.entries, small.registrationSize, large.entries, large.registrationSize)
+	row("Registration | %d entries, %d KiB | %d entries, %d KiB | 1,536 KiB",
+		small.entries, small.registrationSize, large.entries, large.registrationSize)
 	return nil
 }
 
-// takeSurveys runs each command on the clusters by turns, so that the machine's moods touch them alike.
-func takeSurveys(ctx context.Context, surveys ...*survey) error {
+// measureClusters runs each command on the clusters in turn, so that other load on the machine affects them equally.
+func measureClusters(ctx context.Context, clusters ...*clusterRun) error {
 	// Exit code 1 is a finding, for the commands that look for problems.
 	timed := func(name string, limit time.Duration, worstExit int, command func(*estate) rig.Command) error {
 		log.Print(name)
-		runs := make([][]cost, len(surveys))
+		runs := make([][]cost, len(clusters))
 		for range *rounds {
-			for i, s := range surveys {
+			for i, s := range clusters {
 				c, err := s.measure(ctx, command(s.estate), worstExit)
 				if err != nil {
 					return err
@@ -95,7 +98,7 @@ func takeSurveys(ctx context.Context, surveys ...*survey) error {
 				runs[i] = append(runs[i], c)
 			}
 		}
-		for i, s := range surveys {
+		for i, s := range clusters {
 			s.commands = append(s.commands, timing{medianCost(runs[i]), name, limit})
 		}
 		return nil
@@ -106,8 +109,8 @@ func takeSurveys(ctx context.Context, surveys ...*survey) error {
 	if err != nil {
 		return err
 	}
-	for _, s := range surveys {
-		s.tape.erase()
+	for _, s := range clusters {
+		s.replay.forget()
 		if s.running, err = s.startWebhook(ctx, s.webhook()); err != nil {
 			return err
 		}
@@ -123,24 +126,24 @@ func takeSurveys(ctx context.Context, surveys ...*survey) error {
 		timed("`provision --dry-run`", 0, 0, func(e *estate) rig.Command {
 			return e.awsCommand("provision", "--dry-run", "--namespace", home, e.quotaFlag())
 		}))
-	for _, s := range surveys {
+	for _, s := range clusters {
 		err = errors.Join(err, s.addDaemons(ctx), s.addObjects(ctx))
 	}
 	return err
 }
 
-func newSurvey(ctx context.Context, s size) (*survey, error) {
+func newClusterRun(ctx context.Context, s size) (*clusterRun, error) {
 	e, err := newEstate(ctx, s)
 	if err != nil {
 		return nil, err
 	}
-	return &survey{estate: e}, errors.Join(e.write("pods.yaml", e.manifests()), e.write("audit.yaml", "mode: audit\n"+s.config()))
+	return &clusterRun{estate: e}, errors.Join(e.write("pods.yaml", e.manifests()), e.write("audit.yaml", "mode: audit\n"+s.config()))
 }
 
 func (s size) pendingPod() string { return s.namespaceName(0) + "/" + podName(0) }
 func (s size) quotaFlag() string  { return fmt.Sprint("--node-group-quota=", 2*s.groups) }
 
-// manifests returns pods that differ in all that bears on placement.
+// manifests returns pods that differ in every field that affects placement.
 func (e *estate) manifests() string {
 	var documents []string
 	source := sample.New(*seed)
@@ -153,9 +156,9 @@ func (e *estate) manifests() string {
 	return strings.Join(documents, "---\n")
 }
 
-func (s *survey) addDaemons(ctx context.Context) error {
+func (s *clusterRun) addDaemons(ctx context.Context) error {
 	daemons := map[string]*rig.Daemon{"webhook": s.running}
-	// The provisioner audits, since the tape would hide the groups that it creates.
+	// The provisioner runs in audit mode, because the replay proxy would hide the groups that it creates.
 	for _, args := range [][]string{{"sync"}, {"provision", s.quotaFlag(), "--config", s.file("audit.yaml")}} {
 		daemon, err := s.awsCommand(append(args, "--namespace", home, "--interval", "5s")...).Start(ctx)
 		if err != nil {
@@ -167,23 +170,26 @@ func (s *survey) addDaemons(ctx context.Context) error {
 		}
 		daemons[args[0]] = daemon
 	}
-	load, stop := context.WithTimeout(ctx, settling)
+	load, stop := context.WithTimeout(ctx, settleTime)
 	defer stop()
 	if tally := s.steady(s.running, 100*time.Millisecond).Run(load); tally.Failed > 0 {
 		return tally.FirstFailure
 	}
 	for _, name := range []string{"webhook", "sync", "provision"} {
-		s.daemons = append(s.daemons, footprint{usageOf(daemons[name].Process), name})
+		s.daemons = append(s.daemons, daemonUsage{usageOf(daemons[name].Process), name})
 	}
 	return nil
 }
 
 func (e *estate) steady(webhook *rig.Daemon, every time.Duration) traffic.Steady {
 	requests := e.reviews()
-	return traffic.Steady{Server: traffic.Server{Address: webhook.Address, CABundle: e.caBundle}, Requests: slices.Concat(requests[:]...), Clients: clients, Every: every}
+	return traffic.Steady{
+		Server:   traffic.Server{Address: webhook.Address, CABundle: e.caBundle},
+		Requests: slices.Concat(requests[:]...), Clients: clients, Every: every,
+	}
 }
 
-func (s *survey) addObjects(ctx context.Context) error {
+func (s *clusterRun) addObjects(ctx context.Context) error {
 	published, err := s.inventory(ctx)
 	if err != nil {
 		return err

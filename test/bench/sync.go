@@ -23,7 +23,7 @@ func syncCalls(ctx context.Context) error {
 	}
 	defer e.close()
 
-	// The throttled pass is the one that really writes, and so the one that the tape records.
+	// The throttled pass is the one that really writes, and so the one that the replay proxy records.
 	var throttled atomic.Int64
 	bucket := rate.NewLimiter(callRate, callBurst)
 	e.aws.BeforeCall(func(rig.Call) rig.Failure {
@@ -38,14 +38,14 @@ func syncCalls(ctx context.Context) error {
 		return err
 	}
 	e.aws.BeforeCall(nil)
-	attempts := e.tape.calls.Load()
+	attempts := e.replay.calls.Load()
 
-	e.tape.latency.Store(int64(callLatency))
+	e.replay.latency.Store(int64(callLatency))
 	first, err := e.measure(ctx, e.syncOnce(), 0)
 	if err != nil {
 		return err
 	}
-	calls := e.tape.calls.Load()
+	calls := e.replay.calls.Load()
 	oneByOne := time.Duration(calls) * callLatency
 
 	converged, writes, err := e.convergedPass(ctx)
@@ -54,7 +54,8 @@ func syncCalls(ctx context.Context) error {
 	}
 	speedUp := oneByOne.Seconds() / first.wall.Seconds()
 	table("100 groups", "Result", "Target", "Met")
-	row("Converged pass of the running loop | %d calls, %d writes | at most 106 calls, no write | %s", converged, writes, met(converged <= 106 && writes == 0))
+	row("Converged pass of the running loop | %d calls, %d writes | at most 106 calls, no write | %s",
+		converged, writes, met(converged <= 106 && writes == 0))
 	row("First pass, %v added to each call | %d calls in %.1f s, against %.1f s one by one: %.1f× | at least 4× | %s",
 		callLatency, calls, first.wall.Seconds(), oneByOne.Seconds(), speedUp, met(speedUp >= 4))
 	row("First pass, throttled to %d calls a second | %.0f s; %d of %d attempts throttled | converges in that pass | %s",

@@ -15,7 +15,7 @@ import (
 
 const mebibyte = 1 << 20
 
-// usage is what a process has taken so far, with memory in MiB. That of one that has ended is zero.
+// usage is what a process has taken so far, with memory in MiB. It is zero for a process that has ended.
 type usage struct {
 	cpu       time.Duration
 	rss, peak float64
@@ -43,8 +43,8 @@ type cost struct {
 	peak      float64
 }
 
-// timeCommand runs a command while no other child ends. It polls for the peak,
-// since the one in rusage starts from the parent's.
+// timeCommand runs a command. Its CPU time is right only if no other child process ends meanwhile.
+// It polls for the peak memory, because the figure in rusage starts from that of the parent.
 func timeCommand(ctx context.Context, command rig.Command) (cost, error) {
 	ctx, cancel := context.WithTimeout(ctx, rig.Patience)
 	defer cancel()
@@ -97,22 +97,22 @@ func sleep(ctx context.Context, d time.Duration) {
 	}
 }
 
-// measure times a run of a command that the tape answered alone, and leaves its calls counted.
+// measure times a run in which the replay proxy had every answer already, and leaves the count of its calls in the replay proxy.
 // The run may end with an exit code up to worstExit.
 func (e *estate) measure(ctx context.Context, command rig.Command, worstExit int) (cost, error) {
 	for range 2 {
-		e.tape.calls.Store(0)
-		e.tape.misses.Store(0)
+		e.replay.calls.Store(0)
+		e.replay.misses.Store(0)
 		switch c, err := timeCommand(ctx, command); {
 		case err != nil:
 			return cost{}, err
 		case c.ExitCode < 0 || c.ExitCode > worstExit || c.Stdout == "":
 			return cost{}, fmt.Errorf("%v: exit code %d\n%.2000s%.2000s", command.Args, c.ExitCode, c.Stderr, c.Stdout)
-		case e.tape.misses.Load() == 0:
+		case e.replay.misses.Load() == 0:
 			return c, nil
 		}
 	}
-	return cost{}, fmt.Errorf("%v does not repeat its calls, so the tape cannot answer them", command.Args)
+	return cost{}, fmt.Errorf("%v does not repeat its calls, so the replay proxy cannot answer them", command.Args)
 }
 
 func medianCost(runs []cost) cost {

@@ -118,10 +118,7 @@ func runTrials(ctx context.Context, all []*trial) error {
 				}
 				wait = 10 * time.Second
 			}
-			select {
-			case <-ctx.Done():
-			case <-time.After(wait):
-			}
+			sleep(ctx, wait)
 			if t.results, err = t.site.Run(ctx, *trialLimit); err != nil || *logDir == "" {
 				return err
 			}

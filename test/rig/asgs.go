@@ -83,8 +83,8 @@ func asgTags(asg string, tags map[string]string) (converted []asgtypes.Tag) {
 	return converted
 }
 
-// ASGName returns the name of a node group's ASG. Any other name is taken to
-// be an ASG's, so every helper that takes a group takes either.
+// ASGName returns the name of a node group's ASG. It returns any other name
+// unchanged, so every helper accepts the name of a node group or of an ASG.
 func (a *AWS) ASGName(group string) string {
 	a.mu.Lock()
 	defer a.mu.Unlock()
@@ -109,7 +109,8 @@ func (a *AWS) editASG(group string, edit func(*asgState)) error {
 // ASG describes a group's ASG.
 func (a *AWS) ASG(ctx context.Context, group string) (asgtypes.AutoScalingGroup, error) {
 	name := a.ASGName(group)
-	described, err := a.AutoScaling.DescribeAutoScalingGroups(ctx, &autoscaling.DescribeAutoScalingGroupsInput{AutoScalingGroupNames: []string{name}})
+	input := &autoscaling.DescribeAutoScalingGroupsInput{AutoScalingGroupNames: []string{name}}
+	described, err := a.AutoScaling.DescribeAutoScalingGroups(ctx, input)
 	if err != nil {
 		return asgtypes.AutoScalingGroup{}, err
 	}

@@ -113,12 +113,15 @@ func TestCustomImage(t *testing.T) {
 	account, ctx := rig.NewAWS(t, rig.AWSOptions{}), t.Context()
 	template := rig.LaunchTemplate{ImageId: account.AddImage(rig.Image{Windows: true, DiskGiB: 80})}
 	require.NoError(t, account.CreateNodeGroup(ctx, rig.NodeGroup{Name: "custom", LaunchTemplate: &template}))
-	require.NoError(t, account.CreateSelfManagedGroup(ctx, rig.SelfManagedGroup{Name: "old", Min: 1, LaunchTemplate: template, LaunchConfiguration: true}))
+	require.NoError(t, account.CreateSelfManagedGroup(ctx, rig.SelfManagedGroup{
+		Name: "old", Min: 1, LaunchTemplate: template, LaunchConfiguration: true,
+	}))
 
 	group, err := account.NodeGroup(ctx, "custom")
 	require.NoError(t, err)
 	assert.Equal(t, ekstypes.AMITypesCustom, group.AmiType)
-	images, err := account.EC2.DescribeImages(ctx, &ec2.DescribeImagesInput{ImageIds: []string{*launchedTemplate(t, account, "custom").ImageId}})
+	imageID := *launchedTemplate(t, account, "custom").ImageId
+	images, err := account.EC2.DescribeImages(ctx, &ec2.DescribeImagesInput{ImageIds: []string{imageID}})
 	require.NoError(t, err)
 	assert.EqualValues(t, "windows", images.Images[0].Platform)
 	assert.EqualValues(t, 80, *images.Images[0].BlockDeviceMappings[0].Ebs.VolumeSize)
@@ -148,7 +151,9 @@ func TestTagLimits(t *testing.T) {
 	require.NoError(t, put(many[25:45]...))
 	require.NoError(t, put(tag("key0", strings.Repeat("v", 256))), "overwriting needs no room")
 
-	_, err := account.AutoScaling.DeleteTags(ctx, &autoscaling.DeleteTagsInput{Tags: []asgtypes.Tag{tag("key1", "wrong"), tag("key2", "value")}})
+	_, err := account.AutoScaling.DeleteTags(ctx, &autoscaling.DeleteTagsInput{
+		Tags: []asgtypes.Tag{tag("key1", "wrong"), tag("key2", "value")},
+	})
 	require.NoError(t, err)
 	require.NoError(t, account.DeleteTags(ctx, "web", "key3"))
 	tags, err := account.Tags(ctx, "web")
@@ -184,7 +189,8 @@ func TestFaults(t *testing.T) {
 	account, ctx := rig.NewAWS(t, rig.AWSOptions{}, rig.NodeGroup{Name: "a"}, rig.NodeGroup{Name: "b"}), t.Context()
 	config := noRetries(account)
 	describe := func(group string) error {
-		_, err := eks.NewFromConfig(config).DescribeNodegroup(ctx, &eks.DescribeNodegroupInput{ClusterName: &account.Cluster, NodegroupName: &group})
+		input := &eks.DescribeNodegroupInput{ClusterName: &account.Cluster, NodegroupName: &group}
+		_, err := eks.NewFromConfig(config).DescribeNodegroup(ctx, input)
 		return err
 	}
 	tag := func(group string) error {

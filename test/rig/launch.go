@@ -113,7 +113,8 @@ func (a *AWS) resolveTemplate(ctx context.Context, reference *ekstypes.LaunchTem
 		return data, err
 	}
 	version := found.LaunchTemplateVersions[0]
-	reference.Id, reference.Name, reference.Version = version.LaunchTemplateId, version.LaunchTemplateName, new(fmt.Sprint(*version.VersionNumber))
+	reference.Id, reference.Name = version.LaunchTemplateId, version.LaunchTemplateName
+	reference.Version = new(fmt.Sprint(*version.VersionNumber))
 	// The SDK's request and response types differ in name only.
 	encoded, err := json.Marshal(version.LaunchTemplateData)
 	return data, errors.Join(err, json.Unmarshal(encoded, &data))
@@ -138,21 +139,22 @@ func (a *AWS) eksTemplate(group *nodeGroupState, data LaunchTemplate) LaunchTemp
 	if len(data.BlockDeviceMappings) == 0 {
 		data.BlockDeviceMappings = defaults
 	}
-	users, _ := base64.StdEncoding.DecodeString(aws.ToString(data.UserData))
-	data.ImageId, data.UserData = a.AddImage(image), UserData(string(users)+"\n# EKS joins the node to "+a.Cluster)
+	userData, _ := base64.StdEncoding.DecodeString(aws.ToString(data.UserData))
+	data.ImageId, data.UserData = a.AddImage(image), UserData(string(userData)+"\n# EKS joins the node to "+a.Cluster)
 	return data
 }
 
-func (a *AWS) createManagedASG(ctx context.Context, group *nodeGroupState, users LaunchTemplate) error {
+func (a *AWS) createManagedASG(ctx context.Context, group *nodeGroupState, userTemplate LaunchTemplate) error {
 	in := group.input
+	tags := a.clusterTags(map[string]string{"eks:cluster-name": a.Cluster, nodeGroupTag: *in.NodegroupName})
 	return a.createASG(ctx, &autoscaling.CreateAutoScalingGroupInput{
 		AutoScalingGroupName: &group.asg,
 		MinSize:              in.ScalingConfig.MinSize,
 		MaxSize:              in.ScalingConfig.MaxSize,
 		DesiredCapacity:      in.ScalingConfig.DesiredSize,
 		VPCZoneIdentifier:    new(strings.Join(in.Subnets, ",")),
-		Tags:                 asgTags(group.asg, a.clusterTags(map[string]string{"eks:cluster-name": a.Cluster, nodeGroupTag: *in.NodegroupName})),
-	}, a.eksTemplate(group, users), "1", in.InstanceTypes, in.CapacityType == ekstypes.CapacityTypesSpot)
+		Tags:                 asgTags(group.asg, tags),
+	}, a.eksTemplate(group, userTemplate), "1", in.InstanceTypes, in.CapacityType == ekstypes.CapacityTypesSpot)
 }
 
 // createASG gives the group a launch template of its own. Instance types that
@@ -201,7 +203,8 @@ func (a *AWS) createTemplate(ctx context.Context, name string, data LaunchTempla
 }
 
 func (a *AWS) addTemplateVersion(ctx context.Context, id string, data LaunchTemplate) (version int64, err error) {
-	created, err := a.EC2.CreateLaunchTemplateVersion(ctx, &ec2.CreateLaunchTemplateVersionInput{LaunchTemplateId: &id, LaunchTemplateData: &data})
+	input := &ec2.CreateLaunchTemplateVersionInput{LaunchTemplateId: &id, LaunchTemplateData: &data}
+	created, err := a.EC2.CreateLaunchTemplateVersion(ctx, input)
 	if err != nil {
 		return 0, err
 	}

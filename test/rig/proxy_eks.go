@@ -43,20 +43,20 @@ func (a *AWS) createNodegroup(r *request) reply {
 	}
 	var version string
 	a.locked(func() { version = a.version })
-	usersTemplate, err := a.resolveTemplate(r.context(), input.LaunchTemplate)
-	if err = errors.Join(err, a.validateNodegroup(input, usersTemplate, version)); err != nil {
+	userTemplate, err := a.resolveTemplate(r.context(), input.LaunchTemplate)
+	if err = errors.Join(err, a.validateNodegroup(input, userTemplate, version)); err != nil {
 		return r.invalid("%v", err)
 	}
 
 	name := *input.NodegroupName
 	group := &nodeGroupState{asg: fmt.Sprintf("eks-%s-%s", name, uuid.NewUUID()), input: input}
-	group.applyDefaults(usersTemplate, version)
+	group.applyDefaults(userTemplate, version)
 	if refusal, refused := a.reserveNodegroup(r, name, group); refused {
 		return refusal
 	}
 	answer := a.forward(r)
 	if answer.ok() {
-		if err := a.createManagedASG(r.context(), group, usersTemplate); err != nil {
+		if err := a.createManagedASG(r.context(), group, userTemplate); err != nil {
 			answer = r.broken(err)
 		}
 	}
@@ -81,18 +81,19 @@ func (a *AWS) reserveNodegroup(r *request, name string, group *nodeGroupState) (
 
 func (a *AWS) validateNodegroup(in eks.CreateNodegroupInput, template ec2types.RequestLaunchTemplateData, version string) error {
 	scaling, known := in.ScalingConfig, slices.Collect(maps.Values(a.Subnets))
+	choosesImage := in.AmiType != "" && in.AmiType != ekstypes.AMITypesCustom || in.Version != nil || in.ReleaseVersion != nil
 	switch {
 	case !nodeGroupName.MatchString(aws.ToString(in.NodegroupName)):
 		return errors.New("a name has up to 63 letters, digits, hyphens and underscores")
 	case len(in.Subnets) == 0 || slices.ContainsFunc(in.Subnets, func(id string) bool { return !slices.Contains(known, id) }):
-		return fmt.Errorf("subnets %v are not all the cluster's", in.Subnets)
+		return fmt.Errorf("not all of the subnets %v belong to the cluster", in.Subnets)
 	case in.Version != nil && *in.Version != version:
 		return fmt.Errorf("the version must be the cluster's, %s", version)
 	case len(in.InstanceTypes) > 20:
 		return errors.New("a group takes at most 20 instance types")
 	case len(in.InstanceTypes) > 0 && template.InstanceType != "":
 		return errors.New("instance types go in the request or the launch template, not both")
-	case template.ImageId != nil && (in.AmiType != "" && in.AmiType != ekstypes.AMITypesCustom || in.Version != nil || in.ReleaseVersion != nil):
+	case template.ImageId != nil && choosesImage:
 		return errors.New("an image in the launch template excludes amiType, version and releaseVersion")
 	case template.ImageId == nil && in.AmiType == ekstypes.AMITypesCustom:
 		return errors.New("amiType CUSTOM needs an image in the launch template")
@@ -132,11 +133,13 @@ func validateLabelsAndTaints(labels map[string]string, taints []ekstypes.Taint) 
 	return nil
 }
 
-// applyDefaults fills in what EKS would, where moto invents something else.
+// applyDefaults fills in what EKS would, because moto has other defaults.
 func (g *nodeGroupState) applyDefaults(template ec2types.RequestLaunchTemplateData, version string) {
 	in := &g.input
 	in.AmiType = cmp.Or(in.AmiType, ekstypes.AMITypesAl2023X8664Standard)
-	in.ScalingConfig = cmp.Or(in.ScalingConfig, &ekstypes.NodegroupScalingConfig{MinSize: new(int32(1)), DesiredSize: new(int32(2)), MaxSize: new(int32(2))})
+	in.ScalingConfig = cmp.Or(in.ScalingConfig, &ekstypes.NodegroupScalingConfig{
+		MinSize: new(int32(1)), DesiredSize: new(int32(2)), MaxSize: new(int32(2)),
+	})
 	g.fields = jsonObject{
 		"resources":      jsonObject{"autoScalingGroups": []jsonObject{{"name": g.asg}}},
 		"version":        version,

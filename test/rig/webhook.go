@@ -41,16 +41,16 @@ func (c *Cluster) RegisterWebhook(ctx context.Context, webhook Webhook) (remove 
 	if webhook.Namespace != "" {
 		pods.NamespaceSelector = &metav1.LabelSelector{MatchLabels: map[string]string{corev1.LabelMetadataName: webhook.Namespace}}
 	}
-	// The API server does not say when it has loaded a registration. A second
-	// entry that leads nowhere shows it, and leaves the webhook's counters alone.
+	// The API server does not say when it has loaded a registration. A second entry
+	// with a closed address shows it by an error, and does not change the webhook's counters.
 	probe := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{"rig-probe": name}}}
-	tripwire := webhookEntry("configmaps", "https://"+closedAddress(), nil)
-	tripwire.ObjectSelector = &metav1.LabelSelector{MatchLabels: probe.Labels}
+	unreachable := webhookEntry("configmaps", "https://"+closedAddress(), nil)
+	unreachable.ObjectSelector = &metav1.LabelSelector{MatchLabels: probe.Labels}
 	awaitLoaded := func(ctx context.Context, want bool) error {
 		return Until(ctx, func() error {
 			_, err := c.Client.CoreV1().ConfigMaps(metav1.NamespaceDefault).
 				Create(ctx, probe, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
-			if loaded := err != nil && strings.Contains(err.Error(), tripwire.Name); loaded != want {
+			if loaded := err != nil && strings.Contains(err.Error(), unreachable.Name); loaded != want {
 				return errors.Join(fmt.Errorf("the API server has not noticed the change to %s", name), err)
 			}
 			return nil
@@ -60,7 +60,7 @@ func (c *Cluster) RegisterWebhook(ctx context.Context, webhook Webhook) (remove 
 	configurations := c.Client.AdmissionregistrationV1().MutatingWebhookConfigurations()
 	_, err = configurations.Create(ctx, &admissionv1.MutatingWebhookConfiguration{
 		ObjectMeta: metav1.ObjectMeta{Name: name},
-		Webhooks:   []admissionv1.MutatingWebhook{pods, tripwire},
+		Webhooks:   []admissionv1.MutatingWebhook{pods, unreachable},
 	}, metav1.CreateOptions{})
 	if err != nil {
 		return nil, err
