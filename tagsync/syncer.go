@@ -66,7 +66,7 @@ func (r *Result) Err() error {
 func (s *Syncer) Pass(ctx context.Context) (*Result, error) {
 	publishes, parts := s.ConfigMaps != nil && !s.DryRun, cluster.AllGroups|cluster.TagInputs
 	if publishes {
-		parts |= cluster.ProvisionedPools
+		parts |= cluster.InventoryInputs(s.Config())
 	}
 	snapshot, err := s.gather(ctx, parts)
 	if err != nil {
@@ -104,7 +104,7 @@ func (s *Syncer) Remove(ctx context.Context) (*Result, error) {
 		return nil, err
 	}
 	for _, g := range snapshot.Groups {
-		g.Plan = tagplan.PlanRemoval(g.Group)
+		g.Plan = tagplan.Planner{KeepLearned: s.KeepLearned}.PlanRemoval(g.Group)
 	}
 	result := &Result{Snapshot: snapshot, Groups: snapshot.Groups, Applied: !s.DryRun}
 	s.apply(ctx, result)
@@ -141,10 +141,17 @@ func (s *Syncer) publish(ctx context.Context, snapshot *cluster.Snapshot) error 
 		return err
 	}
 	if err := snapshot.Planned.Err; err != nil {
-		s.Log.Warn("the inventory lacks the sizes of pools that cannot be provisioned", "error", err)
+		s.Log.Warn("cannot work out the sizes of some provisioned pools", "error", err)
 	}
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
-	entries := cluster.Entries(snapshot.Plans(), snapshot.Planned.Value, snapshot.Instances, snapshot.Daemons)
-	return inventory.Publish(ctx, s.ConfigMaps, inventory.Inventory{Time: snapshot.Now.UTC().Truncate(time.Second), Entries: entries})
+	inv := snapshot.Inventory()
+	inv.Time = inv.Time.UTC().Truncate(time.Second)
+	if snapshot.Config.Mode == config.Audit {
+		// Audit mode writes no tag, but its reviews must show what would happen if it did.
+		for i := range inv.Entries {
+			inv.Entries[i].Template = inv.Entries[i].ExpectedTemplate()
+		}
+	}
+	return inventory.Publish(ctx, s.ConfigMaps, *inv)
 }

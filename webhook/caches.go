@@ -9,6 +9,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
@@ -21,17 +23,53 @@ import (
 )
 
 // WatchCluster has the daemon keep the caches that routing reads. With a namespace, routing is verified.
-func WatchCluster(d *daemon.Daemon, client kubernetes.Interface, namespace string, current func() *config.Config) (*routing.Cluster, error) {
+func WatchCluster(
+	d *daemon.Daemon, client kubernetes.Interface, namespace string, current func() *config.Config,
+) (*routing.Cluster, error) {
 	cluster := &routing.Cluster{OwnNamespace: namespace, Namespaces: kube.Namespaces.Watch(d, client).Find}
 	watchDeviceClaims(d, client, current, cluster)
 	if namespace == "" {
 		return cluster, nil
 	}
-	cluster.VolumeClaims = kube.VolumeClaims.Watch(d, client).Find
-	cluster.Volumes = kube.Volumes.Watch(d, client).Find
+	if err := watchStorage(d, client, cluster); err != nil {
+		return nil, err
+	}
 	var err error
 	cluster.Inventory, err = watchInventory(d, client, namespace)
 	return cluster, err
+}
+
+func watchStorage(d *daemon.Daemon, client kubernetes.Interface, cluster *routing.Cluster) error {
+	const byUnboundClass = "unbound-class"
+	volumes, classes := kube.Volumes.Watch(d, client), kube.StorageClasses.Cache(client)
+	d.Keep(classes.RunWithContext)
+	d.ReadyWhen(func() error {
+		// The role of an earlier release lacks this right. Pods with unbound claims then get a preference.
+		if err := classes.Ready(); !apierrors.IsForbidden(err) {
+			return err
+		}
+		return nil
+	})
+	cluster.VolumeClaims, cluster.Volumes = kube.VolumeClaims.Watch(d, client).Find, volumes.Find
+	cluster.StorageClasses = func() []*storagev1.StorageClass { return typed[storagev1.StorageClass](classes.GetStore().List()) }
+	cluster.UnboundVolumes = func(class string) []*corev1.PersistentVolume {
+		found, _ := volumes.GetIndexer().ByIndex(byUnboundClass, class) // This fails only for an index that does not exist.
+		return typed[corev1.PersistentVolume](found)
+	}
+	return volumes.AddIndexers(cache.Indexers{byUnboundClass: func(object any) ([]string, error) {
+		if class, unbound := routing.UnboundClass(object.(*corev1.PersistentVolume)); unbound {
+			return []string{class}, nil
+		}
+		return nil, nil
+	}})
+}
+
+func typed[T any](stored []any) []*T {
+	objects := make([]*T, len(stored))
+	for i, object := range stored {
+		objects[i] = object.(*T)
+	}
+	return objects
 }
 
 // watchDeviceClaims starts its caches only once a config needs them, since most clusters have no use for DRA.
@@ -73,7 +111,7 @@ func watchInventory(d *daemon.Daemon, client kubernetes.Interface, namespace str
 		latest.Store(inv)
 		timestamp.Set(float64(inv.Time.Unix()))
 	}
-	configMaps := kube.ConfigMaps.In(namespace).Where("metadata.name="+inventory.Name).Watch(d, client)
+	configMaps := kube.ConfigMaps.In(namespace).Named(inventory.Name).Watch(d, client)
 	handler, err := configMaps.AddEventHandler(cache.ResourceEventHandlerFuncs{
 		AddFunc: read, UpdateFunc: func(_, object any) { read(object) }, DeleteFunc: forget,
 	})

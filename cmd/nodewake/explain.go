@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -90,7 +91,11 @@ func (c *explainCommand) run(cmd *cobra.Command, pods []string) error {
 
 	request := cluster.Request{Config: c.config}
 	if reader.Err == nil {
-		request.Parts = cluster.AllGroups | cluster.ProvisionedPools | cluster.Nodes | cluster.DaemonSets | cluster.Autoscaler
+		request.Parts = cluster.AllGroups | cluster.InventoryInputs(c.config)
+		// Listing all pods is slow, and only a system pod's pin depends on the room that they leave.
+		if !slices.ContainsFunc(manifests.Subjects, func(s explain.Subject) bool { return s.Pod.Namespace == metav1.NamespaceSystem }) {
+			request.Parts &^= cluster.AllPods
+		}
 	}
 	source := newSource(reader, client, c.inventoryNamespace)
 	snapshot := source.Gather(ctx, request)

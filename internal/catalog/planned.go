@@ -29,7 +29,7 @@ func (c *Catalog) Planned(ctx context.Context, cfg *config.Config, groups []*clo
 			}
 			// A pool always has its smallest size, so one with no group has no provisioner, and a pin would strand the pod.
 			if !begun[pl.Config.Name] {
-				entry.Closed = "it has not run for this pool yet"
+				entry.Closed, entry.ClosedMessage = inventory.NoProvisioner, "it has not run for this pool yet"
 			}
 			entries = append(entries, entry)
 		}

@@ -37,6 +37,9 @@ func NewReader(clients *Clients, cluster string) *Reader {
 	return &Reader{Clients: clients, Cluster: cluster}
 }
 
+// UnlistedSelfManaged names the group that stands for all self-managed ones when they cannot be listed.
+const UnlistedSelfManaged = "(self-managed groups)"
+
 // Groups reads the cluster's groups, in order of name. It fails only if they cannot be listed:
 // a failure to read one of them is in its Err or Partial.
 func (r *Reader) Groups(ctx context.Context, selfManaged bool) ([]*Group, error) {
@@ -49,7 +52,7 @@ func (r *Reader) Groups(ctx context.Context, selfManaged bool) ([]*Group, error)
 		own, err := r.selfManagedGroups(ctx)
 		if err != nil {
 			// The managed groups can still be used.
-			own = []*Group{{Name: "(self-managed groups)", Err: err}}
+			own = []*Group{{Name: UnlistedSelfManaged, Err: err}}
 		}
 		groups = append(groups, own...)
 	}

@@ -3,100 +3,98 @@ package cluster
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"math/bits"
 	"slices"
-	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/nodewake/nodewake/internal/cloud"
 	"github.com/nodewake/nodewake/internal/fit"
 	"github.com/nodewake/nodewake/internal/inventory"
 	"github.com/nodewake/nodewake/internal/nodemodel"
-	"github.com/nodewake/nodewake/internal/tagplan"
 )
 
-// Entries lists the groups, then the planned sizes, then the shapes of the other live nodes from the commonest.
-// Templates go by the tags that the groups have now. Where nodes could not be read, an instance counts as a ready one.
-func Entries(plans []*tagplan.Plan, planned []inventory.Entry, nodes nodemodel.Nodes, daemons []*fit.Pod) []inventory.Entry {
-	var entries []inventory.Entry
-	grouped := map[*corev1.Node]bool{}
-	for _, plan := range plans {
-		entry := groupEntry(plan, daemons)
-		if entry.Closed == "" || plan.Group.Deleting() {
-			for _, node := range nodes.Of(plan.Group) {
-				grouped[node] = true
-				entry.Ready = entry.Ready || nodemodel.IsOpen(node)
-			}
-		}
-		if nodes == nil && entry.Closed == "" {
-			entry.Ready = len(plan.Group.ASG.Instances) > 0
-		}
-		entries = append(entries, entry)
+// Inventory lists the groups, then the planned sizes, then the shapes of the other live nodes from the commonest.
+// It has the free room on nodes, and the anti-affinity of running pods, only if the snapshot has the part AllPods.
+func (s *Snapshot) Inventory() *inventory.Inventory {
+	inv := &inventory.Inventory{Time: s.Now, DaemonPods: s.daemonIdentities(), AntiAffinities: s.antiAffinities()}
+	for _, g := range s.Groups {
+		inv.Entries = append(inv.Entries, s.groupEntry(g))
 	}
-	var others []*corev1.Node
-	for _, node := range nodes {
-		// A Fargate node runs the one pod that it was made for.
-		if !grouped[node] && nodemodel.IsOpen(node) && node.Labels["eks.amazonaws.com/compute-type"] != "fargate" {
-			others = append(others, node)
+	for _, entry := range slices.Concat(s.Planned.Value, s.ungroupedEntries()) {
+		entry.Node = entry.Node.WithDaemons(s.Daemons)
+		inv.Entries = append(inv.Entries, entry)
+	}
+	for _, pool := range s.Provisioned {
+		if _, unread := errors.AsType[*cloud.CallError](pool.Err); unread {
+			inv.Entries = append(inv.Entries, inventory.UnreadSizes(pool.Config.Name, pool.Err))
 		}
 	}
-	for _, entry := range slices.Concat(planned, shapes(others)) {
-		entry.Node = entry.Node.WithDaemons(daemons)
-		entries = append(entries, entry)
-	}
-	return entries
+	return inv
 }
 
-func groupEntry(p *tagplan.Plan, daemons []*fit.Pod) inventory.Entry {
-	g := p.Group
-	entry := inventory.Entry{Name: g.Name, Kind: inventory.Group, Closed: g.Closed()}
-	if err := g.Unread(); err != nil {
-		entry.Closed, entry.Unread = "the group could not be read: "+err.Error(), true
-	}
-	if entry.Closed != "" {
+func (s *Snapshot) groupEntry(g *Group) inventory.Entry {
+	entry := inventory.Entry{Name: g.Name, Kind: inventory.Group}
+	switch err := g.Unread(); {
+	case g.Name == cloud.UnlistedSelfManaged:
+		return inventory.UnreadSelfManaged(err)
+	case err != nil:
+		entry.Closed, entry.ClosedMessage = inventory.Unreadable, "the group could not be read: "+err.Error()
+		return entry
+	case g.ClosedReason() != cloud.NotClosed:
+		entry.Closed, entry.ClosedMessage = inventory.Unavailable, g.Closed()
 		return entry
 	}
-	entry.Node, entry.Template = p.Model.Node().WithDaemons(daemons), template(p, p.Tags(), daemons)
-	if p.Changes() > 0 && !p.Applied {
-		entry.Synced = template(p, p.After(), daemons)
+	entry.SelfManaged, entry.MaxNodes = g.Nodegroup == nil, int(aws.ToInt32(g.ASG.MaxSize))
+	entry.Node, entry.Template = g.Node, g.Template(g.Plan.Tags())
+	if g.Plan.Changes() > 0 && !g.Plan.Applied {
+		entry.Synced = g.Template(g.Plan.After())
 	}
-	if missing := g.MissingDiscoveryTags(); len(missing) > 0 {
-		entry.Stuck = "the autoscaler cannot find the group: tag its Auto Scaling group with " + strings.Join(missing, " and ")
+	ready := slices.DeleteFunc(slices.Clone(g.Nodes), func(node *corev1.Node) bool { return !nodemodel.IsOpen(node) })
+	if !g.Discovery.Found {
+		entry.Stuck, entry.StuckMessage = inventory.NotDiscovered, g.Discovery.Problem()
 	} else if g.AtMaximum() {
-		entry.Stuck = fmt.Sprintf("the group is at its maximum size of %d: raise that to get more nodes", aws.ToInt32(g.ASG.MaxSize))
+		entry.Stuck, entry.Starting = inventory.AtMaximum, len(ready) < entry.MaxNodes
+		entry.StuckMessage = fmt.Sprintf("the group is at its maximum size of %d: raise that to get more nodes", entry.MaxNodes)
 	}
+	// Where nodes could not be read, an instance counts as a ready one.
+	entry.Ready = len(ready) > 0 || s.Instances == nil && len(g.ASG.Instances) > 0
+	entry.Running = s.running(&entry, ready)
 	return entry
 }
 
-func template(p *tagplan.Plan, tags map[string]string, daemons []*fit.Pod) *fit.Node {
-	node := p.Group.AsAutoscalerSees(tags).Template().WithDaemons(daemons)
-	return &node
-}
-
-func shapes(nodes []*corev1.Node) []inventory.Entry {
-	byText, count := map[string]fit.Node{}, map[string]int{}
-	for _, node := range nodes {
+// ungroupedEntries has one entry for each distinct shape of the ready nodes that no other entry stands for.
+func (s *Snapshot) ungroupedEntries() []inventory.Entry {
+	shapes, nodes := map[string]fit.Node{}, map[string][]*corev1.Node{}
+	for _, node := range s.Nodes.Value {
+		g := s.GroupOf(node)
+		grouped := g != nil && (g.Deleting() || g.Unread() == nil && g.ClosedReason() == cloud.NotClosed)
+		// A Fargate node runs only the pod that it was made for.
+		if grouped || !nodemodel.IsOpen(node) || node.Labels["eks.amazonaws.com/compute-type"] == "fargate" {
+			continue
+		}
 		shape := nodemodel.Shape(node)
 		// A node always encodes, and does so with its keys in order.
-		text, _ := json.Marshal(shape)
-		byText[string(text)] = shape
-		count[string(text)]++
+		encoded, _ := json.Marshal(shape)
+		key := string(encoded)
+		shapes[key], nodes[key] = shape, append(nodes[key], node)
 	}
-	// Ranking by magnitude keeps the order, and so the ConfigMap, still as nodes come and go.
-	magnitude := func(text string) int { return bits.Len(uint(count[text])) }
+	// Sorting by the order of magnitude of the count keeps the ConfigMap the same while a few nodes come and go.
+	magnitude := func(key string) int { return bits.Len(uint(len(nodes[key]))) }
 	var entries []inventory.Entry
-	for _, text := range slices.SortedFunc(maps.Keys(byText), func(a, b string) int {
+	for _, key := range slices.SortedFunc(maps.Keys(shapes), func(a, b string) int {
 		return cmp.Or(cmp.Compare(magnitude(b), magnitude(a)), cmp.Compare(a, b))
 	}) {
-		shape := byText[text]
-		name := "other nodes"
-		if instanceType := shape.Labels[corev1.LabelInstanceTypeStable]; instanceType != "" {
-			name = "other " + instanceType + " nodes"
+		entry := inventory.Entry{Name: "other nodes", Kind: inventory.Ungrouped, Node: shapes[key], Ready: true}
+		if instanceType := entry.Node.Labels[corev1.LabelInstanceTypeStable]; instanceType != "" {
+			entry.Name = "other " + instanceType + " nodes"
 		}
-		entries = append(entries, inventory.Entry{Name: name, Kind: inventory.Ungrouped, Node: shape, Ready: true})
+		entry.Running = s.running(&entry, nodes[key])
+		entries = append(entries, entry)
 	}
 	return entries
 }

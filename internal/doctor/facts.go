@@ -70,7 +70,7 @@ type routedPod struct {
 
 func newFacts(s *cluster.Snapshot, details *Details) *facts {
 	f := &facts{Snapshot: s, Details: details, builtInPools: reflect.DeepEqual(s.Config.Pools, config.Default().Pools)}
-	f.entries = slices.DeleteFunc(cluster.Entries(s.Plans(), nil, s.Instances, s.Daemons), func(e inventory.Entry) bool { return e.Closed != "" })
+	f.entries = slices.DeleteFunc(s.Inventory().Entries, func(e inventory.Entry) bool { return e.Closed != "" || e.Kind == inventory.Planned })
 	f.pending = s.DistinctWaiting()
 	f.pending = f.pending[:min(len(f.pending), maxPending)]
 	f.otherAutoscaler = findOtherAutoscaler(s)

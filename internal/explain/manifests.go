@@ -41,6 +41,7 @@ type Manifests struct {
 	Subjects  []Subject
 
 	namespaces           []*corev1.Namespace
+	volumeClaims         []*corev1.PersistentVolumeClaim
 	deviceClaims         []*resourcev1.ResourceClaim
 	deviceClaimTemplates []*resourcev1.ResourceClaimTemplate
 }
@@ -102,7 +103,7 @@ func (m *Manifests) addKind(document []byte, kind metav1.TypeMeta) error {
 	case "Deployment.apps":
 		return decode(document, func(o *appsv1.Deployment) error { return m.addPod(kind.Kind, o, o.Spec.Template) })
 	case "StatefulSet.apps":
-		return decode(document, func(o *appsv1.StatefulSet) error { return m.addPod(kind.Kind, o, firstReplica(o)) })
+		return decode(document, func(o *appsv1.StatefulSet) error { return m.addPod(kind.Kind, o, m.firstReplica(o)) })
 	case "Job.batch":
 		return decode(document, func(o *batchv1.Job) error { return m.addPod(kind.Kind, o, o.Spec.Template) })
 	case "CronJob.batch":
@@ -111,6 +112,11 @@ func (m *Manifests) addKind(document []byte, kind metav1.TypeMeta) error {
 		return decode(document, func(o *corev1.Namespace) error {
 			metav1.SetMetaDataLabel(&o.ObjectMeta, corev1.LabelMetadataName, o.Name)
 			m.namespaces = append(m.namespaces, o)
+			return nil
+		})
+	case "PersistentVolumeClaim":
+		return decode(document, func(o *corev1.PersistentVolumeClaim) error {
+			o.Namespace, m.volumeClaims = cmp.Or(o.Namespace, m.Namespace), append(m.volumeClaims, o)
 			return nil
 		})
 	case "ResourceClaim.resource.k8s.io":
@@ -162,20 +168,28 @@ func (m *Manifests) addPod(kind string, owner metav1.Object, template corev1.Pod
 }
 
 // firstReplica mounts the claims of a StatefulSet's first pod, which may be bound to a zone already.
-func firstReplica(set *appsv1.StatefulSet) corev1.PodTemplateSpec {
+func (m *Manifests) firstReplica(set *appsv1.StatefulSet) corev1.PodTemplateSpec {
 	template := set.Spec.Template
 	for _, claim := range set.Spec.VolumeClaimTemplates {
-		source := &corev1.PersistentVolumeClaimVolumeSource{ClaimName: fmt.Sprintf("%s-%s-0", claim.Name, set.Name)}
-		template.Spec.Volumes = append(template.Spec.Volumes, corev1.Volume{Name: claim.Name, VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: source}})
+		volume := corev1.Volume{Name: claim.Name}
+		claim.Namespace, claim.Name = cmp.Or(set.Namespace, m.Namespace), fmt.Sprintf("%s-%s-0", claim.Name, set.Name)
+		volume.PersistentVolumeClaim = &corev1.PersistentVolumeClaimVolumeSource{ClaimName: claim.Name}
+		template.Spec.Volumes, m.volumeClaims = append(template.Spec.Volumes, volume), append(m.volumeClaims, &claim)
 	}
 	return template
 }
 
-// Over returns the cluster as it will be once the manifests' namespaces and DRA claims are applied.
+// Over returns the cluster as it will be once the manifests' namespaces and claims are applied.
 func (m *Manifests) Over(cluster routing.Cluster) routing.Cluster {
 	cluster.Namespaces = before(m.namespaces, cluster.Namespaces)
 	cluster.DeviceClaims = before(m.deviceClaims, cluster.DeviceClaims)
 	cluster.DeviceClaimTemplates = before(m.deviceClaimTemplates, cluster.DeviceClaimTemplates)
+	// A claim that exists already keeps its volume.
+	if live, planned := cluster.VolumeClaims, kube.Index(m.volumeClaims); live != nil {
+		cluster.VolumeClaims = func(namespace, name string) *corev1.PersistentVolumeClaim {
+			return cmp.Or(live(namespace, name), planned(namespace, name))
+		}
+	}
 	return cluster
 }
 

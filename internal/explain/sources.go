@@ -23,8 +23,8 @@ func Inventory(
 		if s.Planned.Err != nil {
 			log.Warn("the sizes of pools that cannot be provisioned are not counted", "error", s.Planned.Err)
 		}
-		live = &inventory.Inventory{Time: s.Now, Entries: cluster.Entries(s.Plans(), s.Planned.Value, s.Instances, s.Daemons)}
-		if !slices.ContainsFunc(live.Entries, func(e inventory.Entry) bool { return e.Unread }) {
+		live = s.Inventory()
+		if !slices.ContainsFunc(live.Entries, func(e inventory.Entry) bool { return e.Closed == inventory.Unreadable }) {
 			return live, nil
 		}
 	}

@@ -7,7 +7,6 @@ import (
 	"github.com/nodewake/nodewake/internal/autoscaler"
 	"github.com/nodewake/nodewake/internal/fit"
 	"github.com/nodewake/nodewake/internal/inventory"
-	"github.com/nodewake/nodewake/internal/nodemodel"
 )
 
 // Verdict is what one group can do for a pod.
@@ -24,7 +23,7 @@ type Verdict struct {
 }
 
 func judge(pod *fit.Pod, entry *inventory.Entry) Verdict {
-	v := Verdict{Name: entry.Name, Reason: entry.Closed}
+	v := Verdict{Name: entry.Name, Reason: entry.ClosedMessage}
 	if entry.Closed != "" || entry.Template == nil {
 		return v
 	}
@@ -34,7 +33,7 @@ func judge(pod *fit.Pod, entry *inventory.Entry) Verdict {
 	case v.Fits && v.Wakes:
 		v.Reason = zoneRisk(pod, &entry.Node)
 	case v.Fits && entry.Stuck != "":
-		v.Reason = entry.Stuck
+		v.Reason = entry.StuckMessage
 	case v.Fits:
 		v.Reason = fmt.Sprintf("as the autoscaler sees it, the pod %s. To fix: %s", believed, remedy(pod, entry, believed[0], true))
 	case v.Wakes:
@@ -48,7 +47,7 @@ func judge(pod *fit.Pod, entry *inventory.Entry) Verdict {
 func plannedVerdict(entry *inventory.Entry) Verdict {
 	reason := fmt.Sprintf("does not exist yet: nodewake provision adds this size, %s, once the pod is pending", entry.Node.Describe())
 	if entry.Closed != "" {
-		reason += ", but " + entry.Closed
+		reason += ", but " + entry.ClosedMessage
 	}
 	return Verdict{Name: entry.Name, Fits: true, Planned: true, Reason: reason}
 }
@@ -83,7 +82,7 @@ func remedy(pod *fit.Pod, entry *inventory.Entry, misfit fit.Misfit, fits bool) 
 		return onePerZone + ", since the autoscaler goes by a group's first"
 	case key.Name == "":
 		return "compare the group's node-template tags with the pod's node affinity"
-	case isTaint && nodemodel.IsAgentTaint(key.Name):
+	case isTaint && autoscaler.IsKnownStartupTaint(key.Name, nil):
 		return "give the autoscaler --startup-taint=" + key.Name
 	case isTaint && fits:
 		return fmt.Sprintf("delete the stale tag %s from the Auto Scaling group", key.Tag())

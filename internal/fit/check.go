@@ -12,11 +12,17 @@ import (
 
 // Fits reports whether the pod can run on the node.
 func (p *Pod) Fits(n *Node) bool {
-	return p.checkLabels(n, stop) && p.checkRoom(n, stop) && p.checkTaints(n, stop)
+	return p.checkLabels(n, stop) && p.checkRoom(n, stop) && p.checkTaints(n, stop) && p.checkPorts(n, stop)
 }
 
 // Suits reports whether the pod may run on the node, leaving aside whether there is room.
 func (p *Pod) Suits(n *Node) bool { return p.checkLabels(n, stop) && p.checkTaints(n, stop) }
+
+// Selects reports whether the node has the labels that the pod needs, leaving aside taints and room.
+func (p *Pod) Selects(n *Node) bool { return p.checkLabels(n, stop) }
+
+// Tolerates reports whether the pod tolerates all of the node's taints.
+func (p *Pod) Tolerates(n *Node) bool { return p.checkTaints(n, stop) }
 
 // Misfits lists all that keeps the pod off the node. It is empty when Fits holds.
 func (p *Pod) Misfits(n *Node) Misfits {
@@ -27,6 +33,7 @@ func (p *Pod) Misfits(n *Node) Misfits {
 	}
 	p.checkLabels(n, collect)
 	p.checkTaints(n, collect)
+	p.checkPorts(n, collect)
 	p.checkRoom(n, collect)
 	slices.SortFunc(found, func(a, b Misfit) int { return cmp.Or(cmp.Compare(a.Cause, b.Cause), cmp.Compare(a.Key, b.Key)) })
 	return found
@@ -41,7 +48,7 @@ func (p *Pod) checkLabels(n *Node, report report) bool {
 	if !p.zonal || len(n.Zones) == 0 {
 		return p.checkLabelsInOneZone(n, report)
 	}
-	// The node's best zone speaks for it.
+	// Judge the node by the zone in which it has the fewest misfits.
 	var best Misfits
 	for i, zone := range n.Zones {
 		placed := n.InZone(zone)
@@ -60,7 +67,8 @@ func (p *Pod) checkLabels(n *Node, report report) bool {
 
 func (p *Pod) checkLabelsInOneZone(n *Node, report report) bool {
 	for _, want := range p.selector {
-		if have, ok := n.Labels[want.key]; (!ok || have != want.value) && !report(Misfit{Cause: Label, Key: want.key, value: want.value, node: n}) {
+		have, ok := n.Labels[want.key]
+		if (!ok || have != want.value) && !report(Misfit{Cause: Label, Key: want.key, value: want.value, node: n}) {
 			return false
 		}
 	}
@@ -105,7 +113,17 @@ func Repels(taint *corev1.Taint, tolerations []corev1.Toleration) bool {
 func (p *Pod) checkTaints(n *Node, report report) bool {
 	for i := range n.Taints {
 		taint := &n.Taints[i]
-		if Repels(taint, p.added) && Repels(taint, p.tolerations) && !report(Misfit{Cause: Taint, Key: taint.Key, taint: taint, pod: p, node: n}) {
+		repels := Repels(taint, p.added) && Repels(taint, p.tolerations)
+		if repels && !report(Misfit{Cause: Taint, Key: taint.Key, taint: taint, pod: p, node: n}) {
+			return false
+		}
+	}
+	return true
+}
+
+func (p *Pod) checkPorts(n *Node, report report) bool {
+	for _, port := range p.hostPorts {
+		if slices.ContainsFunc(n.DaemonPorts, port.conflicts) && !report(Misfit{Cause: Port, Key: port.String(), pod: p, node: n}) {
 			return false
 		}
 	}

@@ -19,13 +19,14 @@ const (
 	Spread
 	Taint
 	VolumeZone
+	Port
 	Resource
 )
 
 // Misfit is one thing that keeps a pod off a node. It is put into words only when asked.
 type Misfit struct {
 	Cause Cause
-	// Key is the label, taint, claim or resource concerned. It is empty for affinity.
+	// Key is the label, taint, claim, port or resource concerned. It is empty for affinity.
 	Key string
 
 	value string
@@ -46,6 +47,8 @@ func (m Misfit) String() string {
 		return "has node affinity for " + m.describeUnmet()
 	case VolumeZone:
 		return fmt.Sprintf("mounts claim %s, whose volume needs %s", m.Key, m.describeUnmet())
+	case Port:
+		return fmt.Sprintf("needs host port %s, which a DaemonSet takes", m.Key)
 	case Taint:
 		return "does not tolerate taint " + m.taint.ToString()
 	default:
@@ -95,13 +98,7 @@ func (m Misfit) describeUnmet() string {
 
 // unmet returns the first requirement that the node fails in all of its zones, or the zero value.
 func (m Misfit) unmet() corev1.NodeSelectorRequirement {
-	nodes := []Node{*m.node}
-	if len(m.node.Zones) > 0 {
-		nodes = nil
-		for _, zone := range m.node.Zones {
-			nodes = append(nodes, m.node.InZone(zone))
-		}
-	}
+	nodes := m.node.InEachZone()
 	for _, term := range m.terms.NodeSelectorTerms {
 		for _, r := range term.MatchExpressions {
 			if !slices.ContainsFunc(nodes, func(n Node) bool { return Satisfies(n.Labels, r) }) {

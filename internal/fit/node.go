@@ -3,6 +3,7 @@ package fit
 
 import (
 	"maps"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -25,6 +26,8 @@ type Node struct {
 	Allocatable corev1.ResourceList `json:"allocatable"`
 	// Daemons is the part of Allocatable that DaemonSet pods take.
 	Daemons corev1.ResourceList `json:"daemons,omitempty"`
+	// DaemonPorts are the host ports that DaemonSet pods take.
+	DaemonPorts []HostPort `json:"daemonPorts,omitempty"`
 	// Zones lists where the node may start when that is not one place. Labels then names no zone.
 	Zones []Zone `json:"zones,omitempty"`
 }
@@ -58,6 +61,18 @@ func IsExtended(name corev1.ResourceName) bool {
 	return strings.Contains(string(name), "/") && !strings.Contains(string(name), corev1.ResourceDefaultNamespacePrefix)
 }
 
+// InEachZone returns the node as it would be in each zone where it may start.
+func (n Node) InEachZone() []Node {
+	if len(n.Zones) == 0 {
+		return []Node{n}
+	}
+	placed := make([]Node, len(n.Zones))
+	for i, zone := range n.Zones {
+		placed[i] = n.InZone(zone)
+	}
+	return placed
+}
+
 // InZone returns the node as it would be in one of its zones.
 func (n Node) InZone(zone Zone) Node {
 	labels := zone.Labels()
@@ -69,12 +84,16 @@ func (n Node) InZone(zone Zone) Node {
 // WithDaemons returns the node with room set aside for each DaemonSet pod that would land on it.
 func (n Node) WithDaemons(daemons []*Pod) Node {
 	taken := maps.Clone(n.Daemons)
+	n.DaemonPorts = slices.Clone(n.DaemonPorts)
 	for _, daemon := range daemons {
 		if daemon.Suits(&n) {
 			taken = daemon.Requests.AddTo(taken)
+			n.DaemonPorts = append(n.DaemonPorts, daemon.hostPorts...)
 		}
 	}
 	n.Daemons = taken
+	// DaemonSets come in no order, and the published inventory must not change with it.
+	slices.SortFunc(n.DaemonPorts, HostPort.compare)
 	return n
 }
 

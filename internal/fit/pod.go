@@ -18,6 +18,7 @@ type Pod struct {
 	tolerations, added []corev1.Toleration
 	affinities         []affinity
 	spreadKeys         []string
+	hostPorts          []HostPort
 	// zonal is set when the answer can depend on the node's zone.
 	zonal bool
 }
@@ -31,15 +32,9 @@ type affinity struct {
 	claim    string
 }
 
-// Volume is a bound volume that only some nodes can mount.
-type Volume struct {
-	Claim    string
-	Affinity *corev1.NodeSelector
-}
-
-// NewPod prepares a pod together with its bound volumes.
+// NewPod prepares a pod together with its volumes.
 func NewPod(pod *corev1.Pod, volumes ...Volume) *Pod {
-	p := &Pod{Requests: RequestsOf(pod), tolerations: pod.Spec.Tolerations}
+	p := &Pod{Requests: RequestsOf(pod), tolerations: pod.Spec.Tolerations, hostPorts: HostPorts(&pod.Spec)}
 	p.Add(pod.Spec.NodeSelector, nil)
 	p.require(RequiredAffinity(&pod.Spec), "")
 	for _, volume := range volumes {
@@ -53,6 +48,9 @@ func NewPod(pod *corev1.Pod, volumes ...Volume) *Pod {
 	}
 	return p
 }
+
+// Zonal reports whether the pod can fit a node in one zone, and not the same node in another.
+func (p *Pod) Zonal() bool { return p.zonal }
 
 // Add gives the pod more selector labels and tolerations.
 func (p *Pod) Add(selector map[string]string, tolerations []corev1.Toleration) {
@@ -98,12 +96,6 @@ func RequiredAffinity(spec *corev1.PodSpec) *corev1.NodeSelector {
 		return nil
 	}
 	return spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution
-}
-
-// HasAntiAffinity reports whether a pod has required anti-affinity to other pods.
-func HasAntiAffinity(spec *corev1.PodSpec) bool {
-	a := spec.Affinity
-	return a != nil && a.PodAntiAffinity != nil && len(a.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution) > 0
 }
 
 func (p *Pod) require(terms *corev1.NodeSelector, claim string) {

@@ -21,6 +21,7 @@ import (
 const Name = "nodewake-inventory"
 
 const (
+	// formatVersion stays the same when fields are added. During an upgrade, each side must do without the new ones.
 	formatVersion = 1
 	plainKey      = "inventory.json"
 	packedKey     = "inventory.json.gz"
@@ -43,16 +44,21 @@ func Decode(cm *corev1.ConfigMap) (*Inventory, error) {
 	if packed, ok := cm.BinaryData[packedKey]; ok {
 		unpacked, err := gzip.NewReader(bytes.NewReader(packed))
 		if err != nil {
-			return nil, fmt.Errorf("ConfigMap %s is garbled: %w", Name, err)
+			return nil, fmt.Errorf("ConfigMap %s is damaged: %w", Name, err)
 		}
 		source = io.LimitReader(unpacked, maxUnpacked)
 	}
 	var doc document
 	if err := json.NewDecoder(source).Decode(&doc); err != nil {
-		return nil, fmt.Errorf("ConfigMap %s is garbled: %w", Name, err)
+		return nil, fmt.Errorf("ConfigMap %s is damaged: %w", Name, err)
 	}
 	if doc.Version != formatVersion {
 		return nil, fmt.Errorf("ConfigMap %s has format %d, and this nodewake reads format %d", Name, doc.Version, formatVersion)
+	}
+	for i := range doc.Entries {
+		if entry := &doc.Entries[i]; entry.Stuck == "" && entry.StuckMessage != "" {
+			entry.Stuck = Unstated
+		}
 	}
 	return &doc.Inventory, nil
 }
@@ -70,7 +76,7 @@ func Encode(inv Inventory, cm *corev1.ConfigMap) error {
 			cm.Data, cm.BinaryData = map[string]string{plainKey: string(plain)}, nil
 			return nil
 		}
-		if packed := pack(plain); len(plain) <= maxUnpacked && len(packed) <= maxStored {
+		if packed := compress(plain); len(plain) <= maxUnpacked && len(packed) <= maxStored {
 			cm.Data, cm.BinaryData = nil, map[string][]byte{packedKey: packed}
 			return nil
 		}
@@ -82,7 +88,7 @@ func Encode(inv Inventory, cm *corev1.ConfigMap) error {
 	}
 }
 
-func pack(plain []byte) []byte {
+func compress(plain []byte) []byte {
 	var packed bytes.Buffer
 	writer := gzip.NewWriter(&packed)
 	// Writing to memory cannot fail.
@@ -92,7 +98,7 @@ func pack(plain []byte) []byte {
 }
 
 // Publish writes the inventory if it has changed or is due a new time.
-// A group that could not be read keeps the entry that it has, until that is too old to prove anything.
+// What could not be read keeps the entries that it has, until they are too old to trust.
 func Publish(ctx context.Context, configMaps corev1client.ConfigMapInterface, inv Inventory) error {
 	stored, err := configMaps.Get(ctx, Name, metav1.GetOptions{})
 	missing := apierrors.IsNotFound(err)
@@ -104,7 +110,9 @@ func Publish(ctx context.Context, configMaps corev1client.ConfigMapInterface, in
 	next := stored.DeepCopy()
 	if previous, err := Decode(stored); err == nil {
 		inv.Entries = inv.FilledFrom(previous)
-		if inv.Time.Sub(previous.Time).Abs() < refreshAfter && sameAs(stored, Inventory{Time: previous.Time, Entries: inv.Entries}) {
+		unchanged := inv
+		unchanged.Time = previous.Time
+		if inv.Time.Sub(previous.Time).Abs() < refreshAfter && sameAs(stored, unchanged) {
 			return nil
 		}
 	}
@@ -121,27 +129,6 @@ func Publish(ctx context.Context, configMaps corev1client.ConfigMapInterface, in
 
 func sameAs(stored *corev1.ConfigMap, inv Inventory) bool {
 	var cm corev1.ConfigMap
-	return Encode(inv, &cm) == nil && cm.Data[plainKey] == stored.Data[plainKey] && bytes.Equal(cm.BinaryData[packedKey], stored.BinaryData[packedKey])
-}
-
-// FilledFrom returns the entries, with those of unread groups taken from an earlier inventory.
-func (inv *Inventory) FilledFrom(previous *Inventory) []Entry {
-	entries := slices.Clone(inv.Entries)
-	for i, entry := range entries {
-		if !entry.Unread {
-			continue
-		}
-		at := slices.IndexFunc(previous.Entries, func(e Entry) bool { return e.Kind == Group && e.Name == entry.Name })
-		if at < 0 {
-			continue
-		}
-		kept := previous.Entries[at]
-		if kept.UnreadSince.IsZero() {
-			kept.UnreadSince = previous.Time
-		}
-		if inv.Time.Sub(kept.UnreadSince) < MaxAge {
-			entries[i] = kept
-		}
-	}
-	return entries
+	return Encode(inv, &cm) == nil && cm.Data[plainKey] == stored.Data[plainKey] &&
+		bytes.Equal(cm.BinaryData[packedKey], stored.BinaryData[packedKey])
 }

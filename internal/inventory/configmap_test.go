@@ -2,7 +2,9 @@ package inventory
 
 import (
 	"crypto/sha256"
+	"errors"
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -26,12 +28,12 @@ func TestFormatOneOpens(t *testing.T) {
 	require.NoError(t, err)
 	var again corev1.ConfigMap
 	require.NoError(t, Encode(*inv, &again))
-	assert.JSONEq(t, stored, again.Data["inventory.json"])
+	assert.JSONEq(t, strings.Replace(stored, `"stuck"`, `"stuckReason":"Unstated","stuck"`, 1), again.Data["inventory.json"])
 
 	_, err = Decode(&corev1.ConfigMap{Data: map[string]string{"inventory.json": `{"version":2}`}})
 	assert.ErrorContains(t, err, "format 2")
 	_, err = Decode(&corev1.ConfigMap{BinaryData: map[string][]byte{"inventory.json.gz": []byte("no")}})
-	assert.ErrorContains(t, err, "garbled")
+	assert.ErrorContains(t, err, "damaged")
 }
 
 func TestAHugeInventoryFitsAndKeepsEveryGroup(t *testing.T) {
@@ -67,13 +69,32 @@ func TestPublish(t *testing.T) {
 		return inv
 	}
 	asleep, awake := Entry{Name: "a", Kind: Group}, Entry{Name: "a", Kind: Group, Ready: true}
-	unread := Entry{Name: "a", Kind: Group, Closed: "throttled", Unread: true}
+	unread := Entry{Name: "a", Kind: Group, Closed: Unreadable}
 
-	assert.Equal(t, []Entry{asleep}, publish(0, asleep, Entry{Name: "b", Closed: "deleting"}).Entries)
+	assert.Equal(t, []Entry{asleep}, publish(0, asleep, Entry{Name: "b", Closed: Unavailable}).Entries)
 	assert.Equal(t, 0, publish(9, asleep).Time.Minute(), "an unchanged inventory is not rewritten")
 	assert.Equal(t, 10, publish(10, asleep).Time.Minute(), "until ten minutes have passed")
 	assert.Equal(t, 11, publish(11, awake).Time.Minute(), "a change is written at once")
 	assert.True(t, publish(30, unread).Entries[0].Ready, "a group that cannot be read keeps its entry")
 	assert.Len(t, publish(70, unread).Entries, 1)
 	assert.Empty(t, publish(71, unread).Entries, "but not for more than an hour")
+}
+
+func TestWhatCannotBeReadIsKept(t *testing.T) {
+	failure := errors.New("throttled")
+	previous := &Inventory{Time: start, Entries: []Entry{
+		{Name: "managed", Kind: Group}, {Name: "own", Kind: Group, SelfManaged: true},
+		{Name: "gpu/small", Kind: Planned}, {Name: "gpu/large", Kind: Planned}, {Name: "gpu-2/small", Kind: Planned},
+	}}
+	published := func(age time.Duration, unread Entry) (names []string) {
+		for _, entry := range (&Inventory{Time: start.Add(age), Entries: []Entry{unread}}).FilledFrom(previous) {
+			if entry.Closed == "" {
+				names = append(names, entry.Name)
+			}
+		}
+		return names
+	}
+	assert.Equal(t, []string{"gpu/small", "gpu/large"}, published(time.Minute, UnreadSizes("gpu", failure)))
+	assert.Equal(t, []string{"own"}, published(time.Minute, UnreadSelfManaged(failure)))
+	assert.Empty(t, published(MaxAge, UnreadSizes("gpu", failure)))
 }

@@ -34,7 +34,7 @@ func (r Resource[T]) Cache(client kubernetes.Interface) *Cache[T] {
 	selectFields := func(options *metav1.ListOptions) { options.FieldSelector = r.fields }
 	source := cache.NewFilteredListWatchFromClient(r.client(client), r.plural, r.namespace, selectFields)
 	source.ListWithContextFunc, source.WatchFuncWithContext = r.pages(client), c.redialing(source.WatchFuncWithContext)
-	c.SharedIndexInformer = cache.NewSharedIndexInformer(source, example, 0, nil)
+	c.SharedIndexInformer = cache.NewSharedIndexInformer(source, example, 0, cache.Indexers{})
 	// Both setters fail only on an informer that has started.
 	_ = c.SetTransform(func(object any) (any, error) { return r.trim(object.(*T)), nil })
 	_ = c.SetWatchErrorHandlerWithContext(func(ctx context.Context, reflector *cache.Reflector, err error) {

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
 	"github.com/nodewake/nodewake/internal/config"
@@ -49,7 +50,9 @@ func read[T any](t *testing.T, text string) *T {
 func lookup[T any](t *testing.T, objects map[string]string) Lookup[T] {
 	return func(_, name string) *T {
 		if text, ok := objects[name]; ok {
-			return read[T](t, text)
+			object := read[T](t, text)
+			any(object).(metav1.Object).SetName(name)
+			return object
 		}
 		return nil
 	}
@@ -191,7 +194,7 @@ entries:
 		"a volume in some zone":    {"", mounts("near"), "gpu", Pinned, ""},
 		"a volume in no zone":      {"", mounts("far"), "gpu", NotPinned, "claim far"},
 		"a volume with a label":    {"", mounts("old"), "gpu", NotPinned, "claim old"},
-		"an unbound claim":         {"", mounts("unbound"), "gpu", Pinned, ""},
+		"a claim with no class":    {"", mounts("unbound"), "gpu", NotPinned, "not known yet"},
 		"a system pod, node ready": {"namespace: kube-system", asks("cpu: 1"), "system", Pinned, ""},
 		"a system pod, none ready": {"namespace: kube-system", asks("cpu: 4"), "system", NotPinned, "spare, which could run it, has no ready node"},
 		"verify: false":            {"", "priorityClassName: low", "batch", Pinned, ""},

@@ -1,0 +1,77 @@
+package fit
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+)
+
+// Relations are a pod's hard rules about other pods. A check against an empty node cannot show that they are met.
+type Relations struct {
+	Affinity, AntiAffinity []corev1.PodAffinityTerm
+	Spread                 []corev1.TopologySpreadConstraint
+	HostPorts              []HostPort
+}
+
+// RelationsOf leaves out the rules that are only preferences.
+func RelationsOf(spec *corev1.PodSpec) Relations {
+	r := Relations{HostPorts: HostPorts(spec)}
+	if a := spec.Affinity; a != nil && a.PodAffinity != nil {
+		r.Affinity = a.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution
+	}
+	if a := spec.Affinity; a != nil && a.PodAntiAffinity != nil {
+		r.AntiAffinity = a.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution
+	}
+	for _, spread := range spec.TopologySpreadConstraints {
+		if spread.WhenUnsatisfiable == corev1.DoNotSchedule {
+			r.Spread = append(r.Spread, spread)
+		}
+	}
+	return r
+}
+
+// Any reports whether other pods can keep the pod off a node that has room for it.
+func (r Relations) Any() bool {
+	return len(r.Affinity)+len(r.AntiAffinity)+len(r.Spread)+len(r.HostPorts) > 0
+}
+
+// HasAntiAffinity reports whether a pod has required anti-affinity to other pods.
+func HasAntiAffinity(spec *corev1.PodSpec) bool { return len(RelationsOf(spec).AntiAffinity) > 0 }
+
+// PodIdentity is what an affinity term selects a pod by.
+type PodIdentity struct {
+	Namespace string            `json:"namespace"`
+	Labels    map[string]string `json:"labels,omitempty"`
+}
+
+// Term is a pod affinity or anti-affinity term, with the namespace of the pod that has it.
+type Term struct {
+	corev1.PodAffinityTerm
+
+	Namespace string `json:"namespace"`
+}
+
+// MaySelect reports whether the term could select one of the pods.
+// It takes a namespace selector to match every namespace, so it errs only towards yes.
+func (t *Term) MaySelect(pods ...PodIdentity) bool {
+	var selector labels.Selector
+	for _, pod := range pods {
+		ownNamespace := len(t.Namespaces) == 0 && pod.Namespace == t.Namespace
+		if !ownNamespace && t.NamespaceSelector == nil && !slices.Contains(t.Namespaces, pod.Namespace) {
+			continue
+		}
+		// Parsing costs more than all the rest, and most terms stop at the namespace.
+		if selector == nil {
+			var err error
+			if selector, err = metav1.LabelSelectorAsSelector(t.LabelSelector); err != nil {
+				return true
+			}
+		}
+		if selector.Matches(labels.Set(pod.Labels)) {
+			return true
+		}
+	}
+	return false
+}

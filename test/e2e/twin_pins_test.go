@@ -1,0 +1,193 @@
+package e2e
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	volumehelper "k8s.io/component-helpers/storage/volume"
+	"sigs.k8s.io/yaml"
+
+	"github.com/nodewake/nodewake/internal/autoscaler"
+	"github.com/nodewake/nodewake/internal/fit"
+	"github.com/nodewake/nodewake/internal/routing"
+	"github.com/nodewake/nodewake/test/rig"
+	"github.com/nodewake/nodewake/test/sample"
+)
+
+// Each workload is created twice in one cluster: before nodewake is installed, and after. The real scheduler must
+// place every pod of both. A taint keeps each case's pool to itself, and the nodes outside the pools have room for all.
+func TestAPinStrandsNoPodThatRunsWithoutNodewake(t *testing.T) {
+	t.Parallel()
+	cases, source := pinCases(), sample.New(11)
+	for i := range 30 {
+		cases = append(cases, drawPinCase(source, fmt.Sprint("drawn-", i)))
+	}
+	cluster := rig.NewCluster(t, rig.ClusterOptions{Scheduler: true, ControllerManager: true})
+	tw := &pinTwins{site: site{aws: newAWS(t), cluster: cluster, config: "pools:\n"}, namespace: cluster.Namespace(t, nil), port: 20000}
+	tw.addOutsideNodes(t)
+	without, with := map[string][]*corev1.Pod{}, map[string][]*corev1.Pod{}
+	for _, c := range cases {
+		tw.addPool(t, c)
+		without[c.name], with[c.name] = tw.prepare(t, c, "without"), tw.prepare(t, c, "with")
+	}
+	tw.createAll(t, without)
+	tw.awaitPlaced(t, without)
+
+	own := "--namespace=" + cluster.Namespace(t, nil)
+	tw.sync(t, own)
+	tw.serve(t, "", own)
+	tw.createAll(t, with)
+	drawn := map[bool]int{}
+	for _, c := range cases {
+		pod := with[c.name][0]
+		pinned := pod.Spec.NodeSelector["pool"] == c.name
+		if c.drawn {
+			drawn[pinned]++
+		} else {
+			assert.Equal(t, c.pinned, pinned, "%s: %s", c.name, pod.Annotations[routing.NotPinnedAnnotation])
+		}
+		if pinned {
+			tw.grow(t, c)
+		}
+	}
+	tw.awaitPlaced(t, with)
+	assert.GreaterOrEqual(t, min(drawn[true], drawn[false]), 8, "the drawn cases test both outcomes: %v", drawn)
+}
+
+type pinTwins struct {
+	site
+
+	namespace string
+	// port is the last host port that a workload was given.
+	port int
+}
+
+func zoneNames(letters string) (names []string) {
+	for _, letter := range letters {
+		names = append(names, rig.Region+string(letter))
+	}
+	return names
+}
+
+func (tw *pinTwins) addOutsideNodes(t *testing.T) {
+	var node *corev1.Node
+	for _, zone := range zoneNames("aaabbbccc") {
+		node = tw.cluster.Node(t, rig.Node{Labels: map[string]string{corev1.LabelTopologyZone: zone}, Capacity: rig.Resources{"pods": "500"}})
+	}
+	database := rig.Pod(tw.namespace, "database", nil)
+	database.Labels, database.Spec.NodeName = map[string]string{"app": "database"}, node.Name
+	tw.create(t, database)
+}
+
+func (c pinCase) node() rig.Node {
+	taint := corev1.Taint{Key: "pool", Value: c.name, Effect: corev1.TaintEffectNoSchedule}
+	return rig.Node{Labels: map[string]string{"pool": c.name}, Taints: []corev1.Taint{taint}}
+}
+
+func (tw *pinTwins) addPool(t *testing.T, c pinCase) {
+	tw.config += fmt.Sprintf("- {name: %[1]s, nodeSelector: {pool: %[1]s}, tolerations: [{key: pool, value: %[1]s}]}\n", c.name)
+	for i, g := range c.groups {
+		name, node := fmt.Sprint(c.name, "-", i), c.node()
+		group := rig.NodeGroup{Name: name, Labels: node.Labels, Taints: node.Taints, Zones: zoneNames(g.zone), Max: int32(g.max)}
+		require.NoError(t, tw.aws.CreateNodeGroup(t.Context(), group))
+		if g.undiscovered {
+			require.NoError(t, tw.aws.DeleteTags(t.Context(), name, autoscaler.DiscoveryTags(tw.aws.Cluster)...))
+		}
+		for range g.nodes {
+			if joined := tw.join(t, name, node); g.full {
+				filler := rig.Pod(tw.namespace, "filler-"+joined.Name, rig.Resources{"cpu": joined.Status.Allocatable.Cpu().String()})
+				filler.Spec.NodeName = joined.Name
+				tw.create(t, filler)
+			}
+		}
+	}
+}
+
+// grow plays the autoscaler: each group that it can find gets a node for each replica, up to the group's maximum.
+func (tw *pinTwins) grow(t *testing.T, c pinCase) {
+	for i, g := range c.groups {
+		for added := 0; !g.undiscovered && added < c.replicas && g.nodes+added < g.max; added++ {
+			tw.join(t, fmt.Sprint(c.name, "-", i), c.node())
+		}
+	}
+}
+
+// prepare creates the claims of one twin's workload, and returns its pods.
+func (tw *pinTwins) prepare(t *testing.T, c pinCase, twin string) (pods []*corev1.Pod) {
+	tw.port++
+	app, namespace := c.name+"-"+twin, tw.namespace
+	if c.system {
+		namespace = metav1.NamespaceSystem
+	}
+	for i := range c.replicas {
+		pod := rig.Pod(namespace, fmt.Sprint(app, "-", i), rig.Resources{"cpu": "10m"})
+		pod.Labels = map[string]string{"app": app, routing.PoolLabel: c.name}
+		rule := strings.NewReplacer("APP", app, "PORT", fmt.Sprint(tw.port)).Replace(c.rule)
+		require.NoError(t, yaml.UnmarshalStrict([]byte("{"+rule+"}"), &pod.Spec))
+		if c.classZones+c.volumeZone != "" {
+			tw.addClaim(t, c, mounting(pod.Name, pod))
+		}
+		pods = append(pods, pod)
+	}
+	return pods
+}
+
+// addClaim creates an unbound claim and its storage class, both named after the pod.
+func (tw *pinTwins) addClaim(t *testing.T, c pinCase, pod *corev1.Pod) {
+	ctx, core, named := t.Context(), tw.cluster.Client.CoreV1(), metav1.ObjectMeta{Name: pod.Name}
+	size, modes := rig.Resources{"storage": "1Gi"}.List(), []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce}
+	class := &storagev1.StorageClass{ObjectMeta: named, VolumeBindingMode: new(storagev1.VolumeBindingWaitForFirstConsumer)}
+	if c.volumeZone == "" {
+		zones := []corev1.TopologySelectorLabelRequirement{{Key: corev1.LabelTopologyZone, Values: zoneNames(c.classZones)}}
+		class.Provisioner, class.AllowedTopologies = "ebs.csi.aws.com", []corev1.TopologySelectorTerm{{MatchLabelExpressions: zones}}
+	} else {
+		class.Provisioner = volumehelper.NotSupportedProvisioner
+		_, err := core.PersistentVolumes().Create(ctx, &corev1.PersistentVolume{ObjectMeta: named, Spec: corev1.PersistentVolumeSpec{
+			StorageClassName: class.Name, Capacity: size, AccessModes: modes,
+			NodeAffinity:           &corev1.VolumeNodeAffinity{Required: fit.InZones(zoneNames(c.volumeZone)...)},
+			PersistentVolumeSource: corev1.PersistentVolumeSource{Local: &corev1.LocalVolumeSource{Path: "/data"}},
+		}}, metav1.CreateOptions{})
+		require.NoError(t, err)
+	}
+	_, err := tw.cluster.Client.StorageV1().StorageClasses().Create(ctx, class, metav1.CreateOptions{})
+	require.NoError(t, err)
+	_, err = core.PersistentVolumeClaims(pod.Namespace).Create(ctx, &corev1.PersistentVolumeClaim{
+		ObjectMeta: named,
+		Spec: corev1.PersistentVolumeClaimSpec{
+			StorageClassName: &class.Name, AccessModes: modes, Resources: corev1.VolumeResourceRequirements{Requests: size},
+		},
+	}, metav1.CreateOptions{})
+	require.NoError(t, err)
+}
+
+// createAll replaces each pod with what the API server stored.
+func (tw *pinTwins) createAll(t *testing.T, workloads map[string][]*corev1.Pod) {
+	for _, pods := range workloads {
+		for i, pod := range pods {
+			pods[i] = tw.create(t, pod)
+		}
+	}
+}
+
+// awaitPlaced waits until the scheduler has chosen a node for every pod.
+// No driver makes volumes here, so for a pod that needs one, that choice shows only on its claim.
+func (tw *pinTwins) awaitPlaced(t *testing.T, workloads map[string][]*corev1.Pod) {
+	core := tw.cluster.Client.CoreV1()
+	rig.Eventually(t, func(t *assert.CollectT) {
+		waiting, err := core.Pods("").List(context.Background(), metav1.ListOptions{FieldSelector: "spec.nodeName="})
+		require.NoError(t, err)
+		for _, pod := range waiting.Items {
+			claim, err := core.PersistentVolumeClaims(pod.Namespace).Get(context.Background(), pod.Name, metav1.GetOptions{})
+			if workloads[pod.Labels[routing.PoolLabel]] != nil && (err != nil || !volumehelper.IsDelayBindingProvisioning(claim)) {
+				t.Errorf("%s, with the selector %v, has no node: %v", pod.Name, pod.Spec.NodeSelector, pod.Status.Conditions)
+			}
+		}
+	})
+}
