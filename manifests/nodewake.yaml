@@ -70,11 +70,32 @@ metadata:
     app.kubernetes.io/name: nodewake
 rules:
   - apiGroups: [""]
-    resources: [nodes]
+    resources: [namespaces, nodes, persistentvolumeclaims, persistentvolumes, pods]
     verbs: [list, watch]
+  - apiGroups: [storage.k8s.io]
+    resources: [storageclasses]
+    verbs: [list, watch]
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaims, resourceclaimtemplates]
+    verbs: [list, watch]
+  # Deployments show the autoscaler's flags.
   - apiGroups: [apps]
-    resources: [daemonsets]
+    resources: [daemonsets, deployments]
     verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [cluster-autoscaler-status]
+    verbs: [list, watch]
+  # To replace a pod whose pin no longer holds. The admission policy of the same name limits which pods.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [delete]
+  - apiGroups: [apps]
+    resources: [replicasets, statefulsets]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create, patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -87,6 +108,9 @@ metadata:
 rules:
   - apiGroups: [""]
     resources: [namespaces, persistentvolumes, persistentvolumeclaims]
+    verbs: [list, watch]
+  - apiGroups: [storage.k8s.io]
+    resources: [storageclasses]
     verbs: [list, watch]
   - apiGroups: [resource.k8s.io]
     resources: [resourceclaims, resourceclaimtemplates]
@@ -503,3 +527,42 @@ metadata:
     app.kubernetes.io/component: webhook
     app.kubernetes.io/instance: nodewake
     app.kubernetes.io/name: nodewake
+---
+# RBAC can only let the syncer delete every pod. This policy narrows that to the pods that it may have to replace.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: "nodewake-sync"
+  labels:
+    app.kubernetes.io/component: sync
+    app.kubernetes.io/instance: nodewake
+    app.kubernetes.io/name: nodewake
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [DELETE]}
+  matchConditions:
+    - name: by-the-syncer
+      expression: request.userInfo.username == "system:serviceaccount:nodewake:nodewake-sync"
+  variables:
+    - name: routed
+      expression: has(oldObject.metadata.annotations) && "nodewake.io/routed-to" in oldObject.metadata.annotations
+    - name: hasNode
+      expression: has(oldObject.spec.nodeName) && oldObject.spec.nodeName != ""
+  validations:
+    - expression: variables.routed && !variables.hasNode
+      message: nodewake's syncer may delete only routed pods that have no node
+      reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: "nodewake-sync"
+  labels:
+    app.kubernetes.io/component: sync
+    app.kubernetes.io/instance: nodewake
+    app.kubernetes.io/name: nodewake
+spec:
+  policyName: "nodewake-sync"
+  validationActions: [Deny]

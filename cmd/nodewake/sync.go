@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"reflect"
+	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -14,6 +15,7 @@ import (
 	"github.com/nodewake/nodewake/internal/cluster"
 	"github.com/nodewake/nodewake/internal/config"
 	"github.com/nodewake/nodewake/internal/kube"
+	"github.com/nodewake/nodewake/internal/stranded"
 	"github.com/nodewake/nodewake/tagsync"
 )
 
@@ -152,7 +154,20 @@ func (c *syncCommand) loop(ctx context.Context) error {
 	d, live := c.newDaemon(c.sameCluster)
 	syncer.Config = live.Current
 	syncer.Source.Watch(d)
-	return c.runLoop(ctx, d, c.client, c.lease(), tagsync.NewLoop(syncer, c.interval, d.Metrics).Run)
+	loops := []func(context.Context){tagsync.NewLoop(syncer, c.interval, d.Metrics).Run}
+	if c.namespace != "" {
+		deleter := stranded.NewDeleter(c.client, kube.NewRecorder(ctx, c.client), c.log, d.Metrics)
+		loops = append(loops, func(ctx context.Context) {
+			deleter.Run(ctx, min(c.interval, stranded.Interval), syncer.Source, live.Current)
+		})
+	}
+	return c.runLoop(ctx, d, c.client, c.lease(), func(ctx context.Context) {
+		var running sync.WaitGroup
+		for _, loop := range loops {
+			running.Go(func() { loop(ctx) })
+		}
+		running.Wait()
+	})
 }
 
 func (c *syncCommand) lease() kube.Lease {

@@ -1,10 +1,15 @@
 {{- define "nodewake.sync.clusterRules" }}
+{{- include "nodewake.snapshotRules" . }}
+# To replace a pod whose pin no longer holds. The admission policy of the same name limits which pods.
 - apiGroups: [""]
-  resources: [nodes]
-  verbs: [list, watch]
+  resources: [pods]
+  verbs: [delete]
 - apiGroups: [apps]
-  resources: [daemonsets]
-  verbs: [list, watch]
+  resources: [replicasets, statefulsets]
+  verbs: [get]
+- apiGroups: [""]
+  resources: [events]
+  verbs: [create, patch]
 {{- end }}
 
 {{- if .Values.sync.enabled }}
