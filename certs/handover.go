@@ -33,7 +33,7 @@ type handover struct {
 	latest       *pair
 	registered   bool      // whether anyone reports the live bundle
 	live         []byte    // the bundle last reported
-	trustedSince time.Time // since when the live bundle has vouched for latest
+	trustedSince time.Time // since when the live bundle has trusted latest
 	changed      time.Time // when live or latest last changed
 }
 
@@ -52,7 +52,7 @@ func (h *handover) Expiry() time.Time {
 	return time.Time{}
 }
 
-// offer serves next at once, unless it needs a CA that the API server has yet to learn.
+// offer serves next at once, unless it needs a CA that the API server does not trust yet.
 func (h *handover) offer(next *pair) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -95,7 +95,7 @@ func (h *handover) Bundle(live []byte) []byte {
 }
 
 // advance serves a waiting pair once it has been trusted for long enough, or when the
-// one being served has expired and there is nothing left to lose.
+// one being served has expired.
 func (h *handover) advance(live []*x509.Certificate, now time.Time) {
 	served := h.served.Load()
 	if served == h.latest {

@@ -26,7 +26,7 @@ type pair struct {
 }
 
 // newPair takes the CAs from caPEM. Some issuers publish none, so where caPEM does not
-// vouch for the chain, the top of the chain stands in.
+// verify the chain, the top of the chain is used as the CA.
 func newPair(certificate *tls.Certificate, caPEM []byte) (*pair, error) {
 	chain, err := x509.ParseCertificates(slices.Concat(certificate.Certificate...))
 	if err != nil {
@@ -65,7 +65,7 @@ func (p *pair) newestCA() time.Time {
 	return newest.NotBefore.Add(backdating)
 }
 
-// parseBundle skips whatever is no certificate, as the API server does.
+// parseBundle skips blocks that are not certificates, as the API server does.
 func parseBundle(bundle []byte) []*x509.Certificate {
 	var certificates []*x509.Certificate
 	for block, rest := pem.Decode(bundle); block != nil; block, rest = pem.Decode(rest) {

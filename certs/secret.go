@@ -11,12 +11,18 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
 
+	"github.com/nodewake/nodewake/internal/daemon"
 	"github.com/nodewake/nodewake/internal/kube"
 	"github.com/nodewake/nodewake/internal/registration"
+)
+
+const (
+	// renewalCheckInterval is how often an unchanged Secret is checked for being due.
+	renewalCheckInterval = 10 * time.Second
+	retryInterval        = time.Second
 )
 
 // Cluster says where a pair is kept and what it is for.
@@ -29,16 +35,13 @@ type Cluster struct {
 	Host string
 }
 
-// SecretName is registration.SecretName, until doctor calls that.
-func SecretName(configuration string) string { return registration.SecretName(configuration) }
-
 func (c Cluster) secretName() string { return registration.SecretName(c.Configuration) }
 
 // secretSource serves what the Secret holds, so that all replicas serve one pair.
 type secretSource struct {
 	handover
 	Cluster
-	// maintain sees to it that the Secret, which is nil while missing, gets a good pair.
+	// maintain makes sure that the Secret gets a valid pair. The Secret is nil if it is missing.
 	maintain func(ctx context.Context, secret *corev1.Secret) error
 }
 
@@ -57,7 +60,7 @@ func (s *secretSource) metadata(ctx context.Context, name string) (metav1.Object
 	owner, err := s.Client.AdmissionregistrationV1().MutatingWebhookConfigurations().Get(ctx, s.Configuration, metav1.GetOptions{})
 	switch {
 	case apierrors.IsNotFound(err) && s.served.Load() == nil:
-		// Starting matters more than tidiness. Later on, a missing owner means an uninstall.
+		// The webhook must be able to start before its configuration exists. Later on, a missing owner means an uninstall.
 		return meta, nil
 	case err != nil:
 		return meta, fmt.Errorf("read its owner: %w", err)
@@ -71,23 +74,37 @@ func (s *secretSource) metadata(ctx context.Context, name string) (metav1.Object
 
 func (s *secretSource) Run(ctx context.Context) error {
 	secrets := kube.Secrets.In(s.Namespace).Where("metadata.name=" + s.secretName()).Cache(s.Client)
+	changed := daemon.NewTrigger()
+	if _, err := secrets.AddEventHandler(daemon.OnEvent(changed.Fire)); err != nil {
+		return err
+	}
 	go secrets.RunWithContext(ctx)
-	if !cache.WaitForCacheSync(ctx.Done(), secrets.HasSynced) {
+	if !cache.WaitFor(ctx, "", secrets.HasSyncedChecker()) {
 		return nil
 	}
 	unusable, failed := rate.Sometimes{Interval: time.Minute}, rate.Sometimes{Interval: time.Minute}
-	wait.UntilWithContext(ctx, func(ctx context.Context) {
+	// The limit matters when something else keeps undoing our writes.
+	passes := rate.NewLimiter(rate.Every(retryInterval), 3)
+	changed.Run(ctx, func(ctx context.Context) time.Duration {
+		if passes.Wait(ctx) != nil {
+			return retryInterval
+		}
 		secret := secrets.Find(s.Namespace, s.secretName())
 		if err := s.adopt(secret); err != nil {
 			unusable.Do(func() { s.log.Warn("the Secret holds no usable certificate", "error", err) })
 		}
 		call, cancel := context.WithTimeout(ctx, kube.CallTimeout)
 		defer cancel()
-		// Losing a race to another replica is no failure: its write will arrive.
-		if err := s.maintain(call, secret); err != nil && !apierrors.IsAlreadyExists(err) && !apierrors.IsConflict(err) && ctx.Err() == nil {
+		err := s.maintain(call, secret)
+		if err == nil {
+			return renewalCheckInterval
+		}
+		// If another replica wrote first, its write will arrive.
+		if !apierrors.IsAlreadyExists(err) && !apierrors.IsConflict(err) && ctx.Err() == nil {
 			failed.Do(func() { s.log.Error("cannot keep the certificate current", "error", err) })
 		}
-	}, time.Second)
+		return retryInterval
+	})
 	return nil
 }
 

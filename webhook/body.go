@@ -70,12 +70,14 @@ func (b *bodyReader) read(w http.ResponseWriter, r *http.Request, use func(body 
 		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(budgetedReadTimeout)) // The read reports a closed connection.
 	}
 
-	buffer := new(bytes.Buffer)
-	if size <= smallBody {
-		buffer = b.buffers.Get().(*bytes.Buffer)
+	buffer := b.buffers.Get().(*bytes.Buffer)
+	if size <= hugeBody {
 		defer b.buffers.Put(buffer)
 	}
-	buffer.Reset()
+	// A slow request must not hold much more memory than it was counted for.
+	if buffer.Reset(); int64(buffer.Cap()) > 4*max(size, smallBody/2) {
+		*buffer = bytes.Buffer{}
+	}
 	buffer.Grow(int(r.ContentLength) + bytes.MinRead)
 	_, err := buffer.ReadFrom(http.MaxBytesReader(w, r.Body, MaxBody))
 	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {

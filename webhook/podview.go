@@ -119,7 +119,13 @@ type resourcesView struct {
 	Limits   quantities `json:"limits"`
 }
 
+// requirements leaves out the limits that have a request, since only the request bears on placement.
 func (v *resourcesView) requirements() corev1.ResourceRequirements {
+	for name, request := range v.Requests {
+		if (*resource.Quantity)(&request).Sign() > 0 {
+			delete(v.Limits, name)
+		}
+	}
 	return corev1.ResourceRequirements{Requests: v.Requests.list(), Limits: v.Limits.list()}
 }
 

@@ -102,10 +102,14 @@ func (c *webhookCommand) run(ctx context.Context) error {
 			Client: client, Name: c.configuration, Namespace: c.namespace, Endpoint: c.endpoint,
 			Config: live.Current, Bundle: source.Bundle, Metrics: d.Metrics, Log: c.log,
 		})
-		d.GoOnceReady(entries.Run)
-		d.GoOnceReady(catchup.New(catchup.Options{
+		missed := catchup.New(catchup.Options{
 			Client: client, Config: live.Current, Cluster: cluster, Installed: entries.Installed, Metrics: d.Metrics, Log: c.log,
-		}).Run)
+		})
+		live.OnReload(entries.ConfigChanged)
+		live.OnReload(missed.Sweep)
+		entries.OnChange(missed.Sweep)
+		d.GoOnceReady(entries.Run)
+		d.GoOnceReady(missed.Run)
 		d.ReadyWhen(entries.Ready)
 	}
 	return d.Run(ctx, c.metricsListen)

@@ -17,8 +17,9 @@ const pollInterval = 500 * time.Millisecond
 
 // Live is the last good config of a file that may change.
 type Live struct {
-	path    string
-	current atomic.Pointer[Config]
+	path     string
+	current  atomic.Pointer[Config]
+	onReload []func()
 }
 
 // NewLive starts from a config that was loaded from path. With an empty path it never changes.
@@ -30,6 +31,9 @@ func NewLive(path string, initial *Config) *Live {
 
 // Current returns the active config. The pointer changes when, and only when, the file is reloaded.
 func (l *Live) Current() *Config { return l.current.Load() }
+
+// OnReload has notify called after each change of the config. Call it before Watch.
+func (l *Live) OnReload(notify func()) { l.onReload = append(l.onReload, notify) }
 
 // Watch reloads the file until ctx ends. A new config takes effect only if accept is nil or returns nil.
 func (l *Live) Watch(ctx context.Context, log *slog.Logger, metrics prometheus.Registerer, accept func(*Config) error) {
@@ -74,6 +78,9 @@ func (l *Live) reload(data []byte, log *slog.Logger, accept func(*Config) error)
 		}
 	}
 	l.current.Store(next)
+	for _, notify := range l.onReload {
+		notify()
+	}
 	log.Info("reloaded the config", "path", l.path, "pools", len(next.Pools))
 	return nil
 }

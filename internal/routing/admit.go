@@ -23,8 +23,8 @@ func Admit(cfg *config.Config, pod *corev1.Pod, cluster *Cluster, now time.Time)
 	if pool := cfg.Pool(pod.Labels[PinnedLabel]); !found && pool != nil {
 		earlier.NodeSelector = pool.NodeSelector
 	}
-	bare, withdrawn := earlier.Withdrawn(WithoutRecord(pod))
-	bare.Annotations = withoutKeys(bare.Annotations, ownAnnotations...)
+	bare, withdrawn := earlier.Withdrawn(pod)
+	bare.Annotations, bare.Labels = withoutKeys(bare.Annotations, ownAnnotations...), withoutKeys(bare.Labels, PinnedLabel)
 
 	d := Route(cfg, bare, cluster, now)
 	d.Tolerations = append(d.Tolerations, deviceTolerations(bare, withdrawn.Tolerations, d.Tolerations)...)

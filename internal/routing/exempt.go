@@ -3,6 +3,8 @@ package routing
 import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/nodewake/nodewake/internal/fit"
 )
 
 // Labels and names that identify pods which are never routed.
@@ -19,22 +21,6 @@ func ExemptsNamespace(own string) bool {
 	return own != "" && own != metav1.NamespaceSystem && own != metav1.NamespaceDefault
 }
 
-// IsDaemon reports whether a DaemonSet owns the pod.
-func IsDaemon(pod *corev1.Pod) bool {
-	for i := range pod.OwnerReferences {
-		if pod.OwnerReferences[i].Kind == "DaemonSet" {
-			return true
-		}
-	}
-	return false
-}
-
-// IsMirror reports whether the pod is the mirror of a static pod.
-func IsMirror(pod *corev1.Pod) bool {
-	_, mirror := pod.Annotations[corev1.MirrorPodAnnotationKey]
-	return mirror
-}
-
 // OnFargate reports whether Fargate has claimed the pod.
 func OnFargate(pod *corev1.Pod) bool {
 	_, labelled := pod.Labels[FargateLabel]
@@ -44,9 +30,9 @@ func OnFargate(pod *corev1.Pod) bool {
 // exemption says why the pod must not be routed. It is empty if the pod may be.
 func exemption(pod *corev1.Pod, ownNamespace string) string {
 	switch {
-	case IsMirror(pod):
+	case fit.IsMirror(pod):
 		return "it is a mirror pod"
-	case IsDaemon(pod):
+	case fit.IsDaemon(pod):
 		return "it belongs to a DaemonSet"
 	case pod.Spec.NodeName != "":
 		return "it names its node"

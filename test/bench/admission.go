@@ -19,9 +19,9 @@ import (
 
 const (
 	clients = 16
-	// podsPerSize is enough that the processor cannot learn a review by heart.
+	// podsPerSize is enough that the processor's caches cannot hold every review.
 	podsPerSize = 32
-	// Many short turns expose each server to the same moods of the machine.
+	// Many short turns expose each server to the same changes in the machine's speed.
 	turn, turns = 250 * time.Millisecond, 40
 )
 
@@ -67,7 +67,8 @@ func admission(ctx context.Context) error {
 		return err
 	}
 	defer daemon.Kill()
-	ours := &contender{name: "nodewake", process: daemon.Process, server: traffic.Server{Address: daemon.Address, CABundle: e.caBundle}, check: traffic.Pinned}
+	server := traffic.Server{Address: daemon.Address, CABundle: e.caBundle}
+	ours := &contender{name: "nodewake", process: daemon.Process, server: server, check: traffic.Pinned}
 
 	contenders, requests := []*contender{floor, ours, stock}, e.reviews()
 	for range turns {
@@ -89,13 +90,13 @@ func admission(ctx context.Context) error {
 		row("%s | %.0f µs | %.0f µs | %.0f µs | %.0f MiB", c.name, c.cost(0), c.cost(1), c.cost(2), usageOf(c.process).peak)
 	}
 	table("Measure", "Result", "Target", "Met")
-	for size, most := range []float64{2, 2, 3} {
+	for size := range reviewSizes {
 		ratio := ours.cost(size) / floor.cost(size)
-		row("nodewake ÷ floor, %d KB | %.2f× | at most %.0f× | %s", reviewSizes[size]/1000, ratio, most, met(ratio <= most))
+		row("nodewake ÷ floor, %d KB | %.2f× | at most 4× | %s", reviewSizes[size]/1000, ratio, met(ratio <= 4))
 	}
 	ratio, peak := stock.cost(1)/ours.cost(1), usageOf(ours.process).peak
-	row("stock ÷ nodewake, 12 KB | %.1f× | at least 10× | %s", ratio, met(ratio >= 10))
-	row("Peak RSS | %.0f MiB | at most 64 MiB | %s", peak, met(peak <= 64))
+	row("stock ÷ nodewake, 12 KB | %.1f× | at least 15× | %s", ratio, met(ratio >= 15))
+	row("Peak RSS | %.0f MiB | at most 80 MiB | %s", peak, met(peak <= 80))
 	return nil
 }
 

@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/nodewake/nodewake/test/bench/traffic"
 	"github.com/nodewake/nodewake/test/rig"
 	"github.com/nodewake/nodewake/test/sample"
 )
@@ -46,8 +47,8 @@ func apiServer(ctx context.Context) error {
 			if err != nil {
 				return err
 			}
-			err = errors.Join(series[i].routed.add(ctx, e, routed, daemon), series[i].unmatched.add(ctx, e, unmatched, daemon), e.stopWebhook(ctx, daemon))
-			if err != nil {
+			err = errors.Join(series[i].routed.add(ctx, e, routed, daemon), series[i].unmatched.add(ctx, e, unmatched, daemon))
+			if err := errors.Join(err, e.stopWebhook(ctx, daemon)); err != nil {
 				return err
 			}
 		}
@@ -56,12 +57,32 @@ func apiServer(ctx context.Context) error {
 	table("Pod create", "Median", "Added", "99th percentile", "Reviewed", "Target", "Met")
 	report := func(name string, c creates, target, verdict string) {
 		row("%s | %.2f ms | %+.2f ms | %.1f ms | %d of %d | %s | %s", name, milliseconds(median(c.latencies)),
-			milliseconds(median(c.latencies)-median(alone.latencies)), milliseconds(quantile(c.latencies, 0.99)), c.reviewed, len(c.latencies), target, verdict)
+			milliseconds(median(c.latencies)-median(alone.latencies)), milliseconds(quantile(c.latencies, 0.99)),
+			c.reviewed, len(c.latencies), target, verdict)
 	}
 	report("No webhook", alone, "", "")
 	for i, s := range series {
 		report(fmt.Sprintf("Routed, %d pools", poolCounts[i]), s.routed, "all pinned", met(s.routed.pinned == len(s.routed.latencies)))
 		report(fmt.Sprintf("Not matched, %d pools", poolCounts[i]), s.unmatched, "none reviewed", met(s.unmatched.reviewed == 0))
+	}
+	return bursts(ctx, e, routed)
+}
+
+// bursts creates many pods at the same moment, three times over.
+func bursts(ctx context.Context, e *estate, pod *corev1.Pod) error {
+	if err := e.write("config.yaml", usual.config()); err != nil {
+		return err
+	}
+	daemon, err := e.startWebhook(ctx, e.webhook())
+	if err != nil {
+		return err
+	}
+	defer daemon.Kill()
+	table(fmt.Sprintf("Burst of %d pods", traffic.BurstSize), "Took", "Unrouted", "Refused", "Target", "Met")
+	for i := range 3 {
+		start := time.Now()
+		unrouted, refusals := traffic.Burst(ctx, e.cluster.Client, pod)
+		row("%d | %.1f s | %d | %d | none | %s", i+1, time.Since(start).Seconds(), unrouted, len(refusals), met(unrouted+len(refusals) == 0))
 	}
 	return nil
 }

@@ -14,12 +14,12 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/workqueue"
 
 	"github.com/nodewake/nodewake/internal/config"
+	"github.com/nodewake/nodewake/internal/daemon"
 	"github.com/nodewake/nodewake/internal/kube"
 	"github.com/nodewake/nodewake/internal/routing"
 )
@@ -47,6 +47,7 @@ type Controller struct {
 	cluster  routing.Cluster
 	pods     *kube.Cache[corev1.Pod]
 	queue    workqueue.TypedRateLimitingInterface[cache.ObjectName]
+	sweeps   daemon.Trigger
 	caughtUp *prometheus.CounterVec
 }
 
@@ -57,6 +58,7 @@ func New(options Options) *Controller {
 	return &Controller{
 		options: options,
 		cluster: cluster,
+		sweeps:  daemon.NewTrigger(),
 		pods:    kube.UnscheduledPods.Trimmed(trim).Cache(options.Client),
 		queue: workqueue.NewTypedRateLimitingQueue(
 			workqueue.NewTypedItemExponentialFailureRateLimiter[cache.ObjectName](100*time.Millisecond, 5*time.Minute)),
@@ -80,26 +82,20 @@ func (c *Controller) Run(ctx context.Context) error {
 		go c.work(ctx)
 	}
 
-	var swept struct {
-		at, installed time.Time
-		config        *config.Config
-	}
-	wait.UntilWithContext(ctx, func(context.Context) {
-		cfg := c.options.Config()
-		installed, _ := c.options.Installed()
-		if cfg == swept.config && installed.Equal(swept.installed) && time.Since(swept.at) < sweepInterval {
-			return
-		}
-		swept.at, swept.installed, swept.config = time.Now(), installed, cfg
-		for _, pool := range cfg.Pools {
+	c.sweeps.Run(ctx, func(context.Context) time.Duration {
+		for _, pool := range c.options.Config().Pools {
 			c.caughtUp.WithLabelValues(pool.Name) // An alert on an increase needs the zero before it.
 		}
 		for _, pod := range c.pods.GetStore().List() {
 			c.enqueue(pod)
 		}
-	}, 250*time.Millisecond)
+		return sweepInterval
+	})
 	return nil
 }
+
+// Sweep checks every unscheduled pod again. Call it when Options.Config or Options.Installed has changed.
+func (c *Controller) Sweep() { c.sweeps.Fire() }
 
 func (c *Controller) enqueue(object any) {
 	pod := object.(*corev1.Pod)

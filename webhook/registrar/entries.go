@@ -85,7 +85,7 @@ func matchTargets(cfg *config.Config) []target {
 		}
 	}
 
-	// A pod that is too large to judge is reviewed. The test comes first, to spare the rest.
+	// A pod that is too large for the conditions is reviewed. That test comes first, so the costly ones do not run.
 	large := tooLarge(cfg.Pools)
 	anywhere := anyOf(large, mayMatch(groups[0].matches))
 	targets := []target{unlabelledTarget("match", condition{"may-match", orRouted(anywhere)})}

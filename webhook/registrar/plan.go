@@ -15,14 +15,13 @@ import (
 	"github.com/nodewake/nodewake/internal/registration"
 )
 
-// stampAnnotation holds two digests, as INTENT.ENTRIES: of all that the last replica to
-// write was after, and of the entries that it wrote. They tell another replica's work from
-// an edit.
+// stampAnnotation holds two digests, as INTENT.ENTRIES. The first is of all the entries that the last writer's
+// config asks for, and the second of those that it wrote. They tell another replica's write from an edit by hand.
 const stampAnnotation = "nodewake.io/registration"
 
-// patience is how long a replica lets another's entries stand. The kubelet takes up to
+// configLag is how long a replica lets another's entries stand. The kubelet takes up to
 // about 90 seconds to hand a changed ConfigMap to every pod.
-const patience = 2 * time.Minute
+const configLag = 2 * time.Minute
 
 // entries is a list of webhooks, without CA bundles unless it comes from withBundle.
 type entries []admissionv1.MutatingWebhook
@@ -79,26 +78,26 @@ func liveBundle(live *admissionv1.MutatingWebhookConfiguration) []byte {
 
 // planner decides whose entries should be live. A replica writes its own when its config
 // is new to it, and after an edit. When another replica then writes different ones, that
-// replica has the later news, so this one gives way until its own config follows.
+// replica has the newer config, so this one waits for its own config to follow.
 type planner struct {
-	announced string    // the last of this replica's intents that has been live
-	rival     string    // the intent that it gives way to
-	since     time.Time // and since when
+	registered string    // the last of this replica's intents that has been live
+	awaited    string    // the other replica's intent that it lets stand
+	since      time.Time // and since when
 }
 
 // plan is what the configuration should hold.
 type plan struct {
 	entries entries
 	stamp   string
-	// complete is false while giving way, and while the entries that fail closed lack proof.
+	// complete is false while another replica's entries stand, and while the entries that fail closed wait for a probe.
 	complete bool
 }
 
 // saw must also be told of this replica's own writes: another may overwrite one before it
-// is read back, and two replicas that each think their news untold would never stop.
+// is read back, and two replicas that never see their own entries would overwrite each other for ever.
 func (p *planner) saw(want intent, live observed) {
 	if live.author == want.digest {
-		p.announced, p.rival = want.digest, ""
+		p.registered, p.awaited = want.digest, ""
 	}
 }
 
@@ -106,11 +105,11 @@ func (p *planner) saw(want intent, live observed) {
 func (p *planner) next(want intent, live observed, now time.Time, reachable func() bool) plan {
 	p.saw(want, live)
 	ours := live.author == want.digest
-	if !ours && live.author != "" && p.announced == want.digest {
-		if p.rival != live.author {
-			p.rival, p.since = live.author, now
+	if !ours && live.author != "" && p.registered == want.digest {
+		if p.awaited != live.author {
+			p.awaited, p.since = live.author, now
 		}
-		if now.Sub(p.since) < patience {
+		if now.Sub(p.since) < configLag {
 			return plan{entries: live.entries, stamp: live.stamp}
 		}
 	}

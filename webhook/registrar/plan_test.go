@@ -86,7 +86,7 @@ func TestPlanner(t *testing.T) {
 			w.start(second)
 			w.run(time.Second)
 			w.replicas = w.replicas[:1]
-			w.run(patience + time.Second)
+			w.run(configLag + time.Second)
 			assert.Equal(t, first.all, w.entries())
 		},
 		"an edit is undone at once": func(t *testing.T, w *world) {

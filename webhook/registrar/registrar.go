@@ -19,17 +19,18 @@ import (
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/nodewake/nodewake/internal/config"
+	"github.com/nodewake/nodewake/internal/daemon"
 	"github.com/nodewake/nodewake/internal/kube"
 	"github.com/nodewake/nodewake/internal/registration"
 )
 
-// passInterval can be short because a pass with nothing to do only reads memory.
-const passInterval = 250 * time.Millisecond
+// recheckInterval is for what sends no event: a new certificate, the end of a wait, and a
+// retry. It can be short because a pass with nothing to do only reads memory.
+const recheckInterval = time.Second
 
 // Options says what to register, and where.
 type Options struct {
@@ -53,8 +54,9 @@ type Registrar struct {
 	cache   *kube.Cache[admissionv1.MutatingWebhookConfiguration]
 	inStep  prometheus.Gauge
 	tried   atomic.Bool
+	changed daemon.Trigger
 
-	// The limits matter when something else keeps undoing our writes, or the path stays shut.
+	// The limits matter when something else keeps undoing our writes, or the webhook stays unreachable.
 	writes, probes     *rate.Limiter
 	failures, unproved rate.Sometimes
 
@@ -78,6 +80,7 @@ func New(options Options) *Registrar {
 	return &Registrar{
 		cache:    kube.WebhookConfigurations.Where("metadata.name=" + options.Name).Cache(options.Client),
 		options:  options,
+		changed:  daemon.NewTrigger(),
 		writes:   rate.NewLimiter(rate.Every(2*time.Second), 10),
 		probes:   rate.NewLimiter(rate.Every(5*time.Second), 5),
 		failures: rate.Sometimes{Interval: time.Minute},
@@ -92,22 +95,32 @@ func New(options Options) *Registrar {
 // Run keeps the entries until ctx ends, and leaves them for the other replicas. Call it
 // once the process can answer reviews.
 func (r *Registrar) Run(ctx context.Context) error {
+	r.OnChange(r.changed.Fire)
 	go r.cache.RunWithContext(ctx)
-	if !cache.WaitForCacheSync(ctx.Done(), r.cache.HasSynced) {
+	if !cache.WaitFor(ctx, "", r.cache.HasSyncedChecker()) {
 		return nil
 	}
-	wait.UntilWithContext(ctx, func(ctx context.Context) {
+	r.changed.Run(ctx, func(ctx context.Context) time.Duration {
 		call, cancel := context.WithTimeout(ctx, kube.CallTimeout)
 		defer cancel()
 		// A conflict means that another replica came first, and its write will arrive.
 		if err := r.pass(call); err != nil && !apierrors.IsConflict(err) && ctx.Err() == nil {
 			r.failures.Do(func() { r.options.Log.Error("cannot register the webhook", "error", err) })
 		}
-	}, passInterval)
+		return recheckInterval
+	})
 	return nil
 }
 
-// Ready returns nil once this replica has had its chance to get its CA trusted. Reviews
+// ConfigChanged brings the entries up to date with Options.Config.
+func (r *Registrar) ConfigChanged() { r.changed.Fire() }
+
+// OnChange has notify called when the configuration is created, changed or deleted.
+func (r *Registrar) OnChange(notify func()) {
+	_, _ = r.cache.AddEventHandler(daemon.OnEvent(notify)) // It fails only once the cache has stopped.
+}
+
+// Ready returns nil once this replica has tried to register its CA. Reviews
 // that reach it earlier may fail.
 func (r *Registrar) Ready() error {
 	if !r.tried.Load() {

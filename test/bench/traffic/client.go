@@ -1,4 +1,4 @@
-// Package traffic holds the clients, well and badly behaved, that the benchmarks and the tests turn on a local webhook.
+// Package traffic holds the clients, well and badly behaved, that benchmarks and tests use against a local webhook.
 package traffic
 
 import (
@@ -16,8 +16,8 @@ import (
 	"k8s.io/client-go/util/cert"
 )
 
-// patience bounds every exchange. It is longer than the webhook's longest time-out.
-const patience = 2 * time.Minute
+// clientTimeout bounds every exchange. It is longer than the webhook's longest time-out.
+const clientTimeout = 2 * time.Minute
 
 // Server is a webhook on loopback.
 type Server struct {
@@ -33,11 +33,11 @@ type Client struct {
 }
 
 func (s Server) dial() (net.Conn, error) {
-	conn, err := net.DialTimeout("tcp", s.Address, patience)
+	conn, err := net.DialTimeout("tcp", s.Address, clientTimeout)
 	if err != nil {
 		return nil, err
 	}
-	return conn, conn.SetDeadline(time.Now().Add(patience))
+	return conn, conn.SetDeadline(time.Now().Add(clientTimeout))
 }
 
 // Connect makes a connection, and verifies the server's certificate.
@@ -72,7 +72,7 @@ func Post(review []byte) Request { return append(announce(len(review)), review..
 
 // Do sends a request and returns the answer's body. Any status but 200 is an error.
 func (c *Client) Do(request Request) ([]byte, error) {
-	_ = c.SetDeadline(time.Now().Add(patience)) // The write reports a closed connection.
+	_ = c.SetDeadline(time.Now().Add(clientTimeout)) // The write reports a closed connection.
 	if _, err := c.Write(request); err != nil {
 		return nil, err
 	}

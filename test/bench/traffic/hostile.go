@@ -98,7 +98,7 @@ func staysSilent(s Server) (func() (string, error), error) {
 
 func ended(err error) (string, error) {
 	if errors.Is(err, os.ErrDeadlineExceeded) {
-		return "", fmt.Errorf("it was still connected after %v", patience)
+		return "", fmt.Errorf("it was still connected after %v", clientTimeout)
 	}
 	return Closed, nil
 }

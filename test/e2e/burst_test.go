@@ -1,0 +1,25 @@
+package e2e
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/nodewake/nodewake/test/bench/traffic"
+	"github.com/nodewake/nodewake/test/rig"
+)
+
+// The test is not parallel. The API server gives a review five seconds, and a burst needs the machine's processors for that.
+func TestNoPodOfABurstIsUnroutedOrRefused(t *testing.T) {
+	s := newSelfRegistering(t, rig.NewCluster(t, rig.ClusterOptions{}), unverifiedGPUPool).install(t)
+	s.start(t)
+	pod := rig.Pod("default", "", oneNvidiaGPU)
+	pod.GenerateName = "train-"
+	// Bodies of this size draw on the webhook's budget of memory.
+	pod.Annotations = map[string]string{"example.com/note": strings.Repeat("x", 40<<10)}
+
+	unrouted, refused := traffic.Burst(t.Context(), s.cluster.Client, pod)
+	assert.Zero(t, unrouted)
+	assert.Empty(t, refused)
+}
