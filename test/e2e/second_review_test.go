@@ -37,7 +37,6 @@ pools:
     match: [{podSelector: {matchLabels: {size: small}}}]
     nodeSelector: {usage: small}
     tolerations: [{key: small, operator: Exists}, {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}]
-    failurePolicy: Fail
   - name: team
     match: [{namespaceSelector: {matchLabels: {team: data}}}]
     nodeSelector: {usage: small}
@@ -87,7 +86,7 @@ func secondReviewCases(teamNamespace string) []secondReviewCase {
 		{name: "a raised request withdraws it", laterPatch: raiseCPU, pool: "small"},
 		{name: "another change keeps it", laterPatch: `[{"op":"add","path":"/spec/hostname","value":"a"}]`, pool: "small", usage: "small", ours: true},
 		{name: "the pod no longer matches", laterPatch: `[{"op":"remove","path":"/metadata/labels"}]`},
-		{name: "the pod gets a node", laterPatch: `[{"op":"add","path":"/spec/nodeName","value":"large"}]`},
+		{name: "the pod gets a node", laterPatch: `[{"op":"add","path":"/spec/nodeName","value":"node-large"}]`},
 		{name: "the later selector stays", laterPatch: `[{"op":"add","path":"/spec/nodeSelector","value":{"usage":"large"}}]`, usage: "large"},
 		{name: "routed by its namespace", laterPatch: addGPU, edit: inTeam, pool: "gpu", usage: "gpu", ours: true},
 		{name: "routed by its label", laterPatch: raiseCPU, pool: "small", edit: func(pod *corev1.Pod) {
@@ -115,9 +114,9 @@ func TestAPodThatALaterWebhookChangesRunsWithAndWithoutNodewake(t *testing.T) {
 	t.Parallel()
 	cluster := rig.NewCluster(t, rig.ClusterOptions{Scheduler: true})
 	gpuTaint := corev1.Taint{Key: "nvidia.com/gpu", Effect: corev1.TaintEffectNoSchedule}
-	cluster.Node(t, rig.Node{Name: "small", Labels: map[string]string{"usage": "small"}})
-	cluster.Node(t, rig.Node{Name: "large", Labels: map[string]string{"usage": "large"}, Capacity: rig.Resources{"cpu": "64"}})
-	cluster.Node(t, rig.Node{Name: "gpu", Labels: map[string]string{"usage": "gpu"}, Taints: []corev1.Taint{gpuTaint}, Capacity: oneNvidiaGPU})
+	cluster.Node(t, rig.Node{Name: "node-small", Labels: map[string]string{"usage": "small"}})
+	cluster.Node(t, rig.Node{Name: "node-large", Labels: map[string]string{"usage": "large"}, Capacity: rig.Resources{"cpu": "64"}})
+	cluster.Node(t, rig.Node{Name: "node-gpu", Labels: map[string]string{"usage": "gpu"}, Taints: []corev1.Taint{gpuTaint}, Capacity: oneNvidiaGPU})
 	addLaterWebhook(t, cluster)
 	s := newSelfRegistering(t, cluster, secondReviewPools)
 	cases := secondReviewCases(cluster.Namespace(t, map[string]string{"team": "data"}))
@@ -145,7 +144,7 @@ func TestAPodThatALaterWebhookChangesRunsWithAndWithoutNodewake(t *testing.T) {
 			stored := mustRun(t, c)
 			added, _ := routing.Recorded(stored)
 			assert.Equal(t, c.pool, stored.Annotations[routing.RoutedAnnotation])
-			assert.Equal(t, c.usage, stored.Spec.NodeSelector["usage"])
+			assert.Equal(t, c.usage, stored.Spec.NodeSelector["usage"], stored.Annotations[routing.NotPinnedAnnotation])
 			assert.Equal(t, c.ours, len(added.NodeSelector) > 0)
 			if len(stored.Annotations["a"]) == 0 {
 				toleratesSmall := slices.ContainsFunc(stored.Spec.Tolerations, func(t corev1.Toleration) bool { return t.Key == "small" })
