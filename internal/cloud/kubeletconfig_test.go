@@ -12,7 +12,8 @@ func TestUserDataThatMayConfigureTheKubelet(t *testing.T) {
 	const eksctl = "\n[settings]\n  [settings.host-containers]\n    [settings.host-containers.admin]\n      enabled = false\n" +
 		"  [settings.kubernetes]\n"
 	archive := func(contentType, body string) string {
-		return "MIME-Version: 1.0\nContent-Type: multipart/mixed; boundary=\"B\"\n\n--B\nContent-Type: " + contentType + "\n\n" + body + "\n--B--\n"
+		return "MIME-Version: 1.0\nContent-Type: multipart/mixed; boundary=\"B\"\n\n--B\nContent-Type: " +
+			contentType + "\n\n" + body + "\n--B--\n"
 	}
 	nodeConfig := func(spec string) string {
 		return archive("application/node.eks.aws", "---\nkind: NodeConfig\nspec: "+spec)

@@ -22,7 +22,8 @@ func TestPreferRanksGroups(t *testing.T) {
 }
 
 func TestWakeSettings(t *testing.T) {
-	cfg, err := config.Parse([]byte(`{wake: {enabled: false}, pools: [{name: a}, {name: b, nodeSelector: {a: b}, idleTimeout: 90s, startTimeout: 1h}]}`))
+	cfg, err := config.Parse([]byte(`{wake: {enabled: false},
+  pools: [{name: a}, {name: b, nodeSelector: {a: b}, idleTimeout: 90s, startTimeout: 1h}]}`))
 	require.NoError(t, err)
 	assert.False(t, cfg.Wake.IsEnabled())
 	assert.True(t, config.Default().Wake.IsEnabled())

@@ -43,7 +43,8 @@ func judgeBalancing(c *check, a *autoscaler.Deployment, groups []*group) {
 	switch labels := a.Flags["balancing-label"]; {
 	case !a.Flags.Enabled("balance-similar-node-groups", false):
 		if len(sets) > 0 {
-			message := "The autoscaler does not balance the per-zone groups " + some(groupNames(sets)) + ", so their nodes may all start in one zone."
+			message := fmt.Sprintf("The autoscaler does not balance the per-zone groups %s, so their nodes may all start in one zone.",
+				some(groupNames(sets)))
 			c.report(Warning, a.Name, message, c.editAutoscaler(a, "Set --balance-similar-node-groups=true and "+ignoreLabelFlags()))
 		}
 	case len(labels) > 0:
@@ -74,8 +75,8 @@ func judgeBalancingLabels(c *check, a *autoscaler.Deployment, labels []string, s
 	}
 	if len(leftOut) > 0 {
 		message := fmt.Sprintf("The autoscaler balances only groups that agree on %s, which leaves out %s.", some(labels), some(leftOut))
-		c.report(Warning, a.Name, message,
-			c.editAutoscaler(a, "Give each set of per-zone groups one value of that label, or else replace --balancing-label by "+ignoreLabelFlags()))
+		change := "Give each set of per-zone groups one value of that label, or else replace --balancing-label by " + ignoreLabelFlags()
+		c.report(Warning, a.Name, message, c.editAutoscaler(a, change))
 	}
 }
 

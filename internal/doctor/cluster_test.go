@@ -38,7 +38,10 @@ func TestSystemPool(t *testing.T) {
 		}, "warning system", "2 m5.xlarge"},
 		{"too little memory even now", pods(4, rig.Resources{"memory": "5Gi"}), "warning system", "2 m5.2xlarge, or keep at least 5 nodes"},
 		{"too few addresses", pods(60, nil), "warning system", "2 m5.4xlarge"},
-		{"room in all, but on no one node", func(w *world) { w.join(w.system, nil); pods(3, rig.Resources{"cpu": "1"})(w) }, "warning system", "3 m5.xlarge"},
+		{"room in all, but on no one node", func(w *world) {
+			w.join(w.system, nil)
+			pods(3, rig.Resources{"cpu": "1"})(w)
+		}, "warning system", "3 m5.xlarge"},
 		{"a pod larger than the family", pods(1, rig.Resources{"cpu": "64"}), "warning system", "largest pods"},
 		{"one node", func(w *world) { w.Nodes.Value[1].Spec.Unschedulable = true }, "warning system", "at least 2 nodes"},
 		{"other pods do not count", func(w *world) { w.addPod("web", w.Nodes.Value[0], rig.Resources{"cpu": "1800m"}) }, "info system", ""},
@@ -77,7 +80,10 @@ func TestAutoscaler(t *testing.T) {
 	runScenarios(t, "autoscaler", []scenario{
 		{"well set up", func(*world) {}, "", ""},
 		{"absent", absent, warning, "outside the cluster"},
-		{"outside the cluster", func(w *world) { absent(w); w.AutoscalerLease.Value = []kube.Holder{{Identity: "someone"}} }, info, "not checked"},
+		{"outside the cluster", func(w *world) {
+			absent(w)
+			w.AutoscalerLease.Value = []kube.Holder{{Identity: "someone"}}
+		}, info, "not checked"},
 		{"Karpenter", func(w *world) { absent(w); w.runKarpenter() }, info, "Karpenter"},
 		{"Auto Mode", func(w *world) {
 			absent(w)
@@ -86,8 +92,12 @@ func TestAutoscaler(t *testing.T) {
 		{"scaled to zero", func(w *world) { w.autoscaler.Spec.Replicas = new(int32(0)) }, failure, "--replicas 1"},
 		{"a spare at zero", func(w *world) { w.addDeployment("old", "cluster-autoscaler:v1.20.0").Spec.Replicas = new(int32(0)) }, "", ""},
 		{"not available", func(w *world) { w.autoscaler.Status.ObservedGeneration = 1 }, failure, "logs"},
-		{"an older version", func(w *world) { w.container().Image = "host:5000/cluster-autoscaler:v1.33.2@sha256:ab" }, warning, "1.33 and the cluster 1.34"},
-		{"a version from the API server", func(w *world) { w.EKS.Value, w.ServerVersion.Value = nil, "v1.35.1-eks-abc" }, warning, "cluster 1.35"},
+		{"an older version", func(w *world) {
+			w.container().Image = "host:5000/cluster-autoscaler:v1.33.2@sha256:ab"
+		}, warning, "1.33 and the cluster 1.34"},
+		{"a version from the API server", func(w *world) {
+			w.EKS.Value, w.ServerVersion.Value = nil, "v1.35.1-eks-abc"
+		}, warning, "cluster 1.35"},
 		{"no version", func(w *world) { w.container().Image = "cluster-autoscaler@sha256:1234" }, info, "names no version"},
 		{"no discovery", func(w *world) { w.container().Args = nil }, failure, "neither"},
 		{"another cluster's groups", func(w *world) { w.container().Args[0] = discoveryFlag("test") }, failure, "match none"},
@@ -146,24 +156,39 @@ func TestWebhook(t *testing.T) {
 		{"a name that does not exist", func(w *world) { w.Webhook = Webhook{Named: "mine"} }, "error mine", ""},
 		{"no entries", func(w *world) { w.Webhook.Registration.Value.Webhooks = nil }, "error nodewake", "no entries"},
 		{"unreached", func(w *world) { w.Webhook.Probe = registration.ErrUnreached }, "error nodewake", "cannot reach"},
-		{"unreached, failing closed", func(w *world) { w.Webhook.Probe = errors.New(`failed calling webhook "probe.nodewake.io": EOF`) }, "error nodewake", "refuses pods"},
-		{"another webhook refuses the probe", func(w *world) { w.Webhook.Probe = errors.New(`failed calling webhook "policy": EOF`) }, "warning prod", "Not fully checked"},
-		{"the probe is not sent", func(w *world) { w.Webhook.Probe, w.Webhook.ProbeSent = registration.ErrUnreached, false }, "info nodewake", "not known"},
-		{"someone else's, perhaps", func(w *world) { w.Webhook.Probe, w.Webhook.ByPath = registration.ErrUnreached, true }, "warning nodewake", "has its path"},
+		{"unreached, failing closed", func(w *world) {
+			w.Webhook.Probe = errors.New(`failed calling webhook "probe.nodewake.io": EOF`)
+		}, "error nodewake", "refuses pods"},
+		{"another webhook refuses the probe", func(w *world) {
+			w.Webhook.Probe = errors.New(`failed calling webhook "policy": EOF`)
+		}, "warning prod", "Not fully checked"},
+		{"the probe is not sent", func(w *world) {
+			w.Webhook.Probe, w.Webhook.ProbeSent = registration.ErrUnreached, false
+		}, "info nodewake", "not known"},
+		{"someone else's, perhaps", func(w *world) {
+			w.Webhook.Probe, w.Webhook.ByPath = registration.ErrUnreached, true
+		}, "warning nodewake", "has its path"},
 
 		{"a leaf that is overdue", func(w *world) { w.certify(-85*day, 5*day, 3000*day) }, "warning nodewake-tls", "expires in 5d"},
 		{"an expired leaf", func(w *world) { w.certify(-91*day, -day, 3000*day) }, "error nodewake-tls", "expired 24h ago"},
 		{"a short life that is renewed", func(w *world) { w.certify(-time.Hour, day, 3000*day) }, "", ""},
-		{"a CA that nothing renews", func(w *world) { w.certify(-time.Hour, day, 3*day); w.Webhook.Secret.Value = nil }, "warning nodewake", "caBundle"},
+		{"a CA that nothing renews", func(w *world) {
+			w.certify(-time.Hour, day, 3*day)
+			w.Webhook.Secret.Value = nil
+		}, "warning nodewake", "caBundle"},
 		{"no inventory", func(w *world) { w.Webhook.Inventory.Value = nil }, "warning nodewake-inventory", "preference"},
 		{"an old inventory", func(w *world) { w.publish(now.Add(-5 * time.Hour)) }, "warning nodewake-inventory", "5h old"},
 
 		{"a pod slipped through", slipped(func(*world, *corev1.Pod) {}), "warning gpu", "kubectl -n ml delete pod pod-2"},
-		{"a bare pod is not to be deleted", slipped(func(_ *world, p *corev1.Pod) { p.OwnerReferences = nil }), "warning gpu", "create each one again"},
+		{"a bare pod is not to be deleted", slipped(func(_ *world, p *corev1.Pod) {
+			p.OwnerReferences = nil
+		}), "warning gpu", "create each one again"},
 		{"it was routed", slipped(func(w *world, p *corev1.Pod) { w.route(p) }), "", ""},
 		{"it opted out", slipped(func(_ *world, p *corev1.Pod) { p.Labels = map[string]string{routing.PoolLabel: "none"} }), "", ""},
 		{"it found its pool all the same", slipped(func(w *world, p *corev1.Pod) { p.Spec.NodeName = w.join(w.gpu, oneGPU).Name }), "", ""},
-		{"it is older than the install", slipped(func(_ *world, p *corev1.Pod) { p.CreationTimestamp.Time = now.Add(-2 * day) }), "info gpu", "before routing"},
+		{"it is older than the install", slipped(func(_ *world, p *corev1.Pod) {
+			p.CreationTimestamp.Time = now.Add(-2 * day)
+		}), "info gpu", "before routing"},
 		{"the registration leaves it out", slipped(func(w *world, _ *corev1.Pod) {
 			w.Webhook.Registration.Value.Webhooks[0].NamespaceSelector = &metav1.LabelSelector{MatchLabels: map[string]string{"routed": "yes"}}
 		}), "", ""},
@@ -172,7 +197,9 @@ func TestWebhook(t *testing.T) {
 }
 
 func TestFindRegistration(t *testing.T) {
-	chart := &admissionv1.MutatingWebhookConfiguration{ObjectMeta: metav1.ObjectMeta{Name: "release", Labels: map[string]string{routing.AppLabel: routing.OwnApp}}}
+	chart := &admissionv1.MutatingWebhookConfiguration{
+		ObjectMeta: metav1.ObjectMeta{Name: "release", Labels: map[string]string{routing.AppLabel: routing.OwnApp}},
+	}
 	all := []*admissionv1.MutatingWebhookConfiguration{
 		registrationAt("pod-identity-webhook", "iam-for-pods.amazonaws.com", "https://127.0.0.1:23443/mutate"),
 		registrationAt("policy", "policy.example.com", "https://policy/mutate/fail"),

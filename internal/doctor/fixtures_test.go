@@ -124,11 +124,13 @@ func (w *world) configure(yaml string) {
 // addGroup adds an empty managed group. Taints are spelt key=value.
 func (w *world) addGroup(name, typeName string, labels map[string]string, taints ...string) *cloud.Group {
 	g := &cloud.Group{
-		Name: name, Cluster: "prod", Region: "us-east-1", Types: []*cloud.InstanceType{instanceType(typeName)}, Zones: []fit.Zone{{Name: "us-east-1a"}},
+		Name: name, Cluster: "prod", Region: "us-east-1",
+		Types: []*cloud.InstanceType{instanceType(typeName)}, Zones: []fit.Zone{{Name: "us-east-1a"}},
 		Nodegroup: &ekstypes.Nodegroup{AmiType: ekstypes.AMITypesAl2023X8664Standard, Status: ekstypes.NodegroupStatusActive, Labels: labels},
 		ASG:       &asgtypes.AutoScalingGroup{AutoScalingGroupName: new("eks-" + name), MinSize: new(int32(0)), MaxSize: new(int32(100))},
 		Tags: map[string]string{
-			"eks:cluster-name": "prod", "eks:nodegroup-name": name, "k8s.io/cluster-autoscaler/enabled": "true", "k8s.io/cluster-autoscaler/prod": "owned",
+			"eks:cluster-name": "prod", "eks:nodegroup-name": name,
+			"k8s.io/cluster-autoscaler/enabled": "true", "k8s.io/cluster-autoscaler/prod": "owned",
 		},
 	}
 	for _, taint := range taints {
@@ -206,7 +208,8 @@ func (w *world) mount(pod *corev1.Pod, zone string) {
 	claim := &corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name}}
 	claim.Spec.VolumeName = volume.Name
 	w.Volumes.Value, w.VolumeClaims.Value = append(w.Volumes.Value, volume), append(w.VolumeClaims.Value, claim)
-	pod.Spec.Volumes = []corev1.Volume{{VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: claim.Name}}}}
+	source := &corev1.PersistentVolumeClaimVolumeSource{ClaimName: claim.Name}
+	pod.Spec.Volumes = []corev1.Volume{{VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: source}}}
 }
 
 func (w *world) addDaemonSet(name, image string) *appsv1.DaemonSet {
@@ -250,7 +253,9 @@ func (w *world) certify(from, leafUntil, caUntil time.Duration) {
 		require.NoError(w.t, err)
 		return pem
 	}
-	w.Webhook.Secret.Value = &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "nodewake-tls"}, Data: map[string][]byte{corev1.TLSCertKey: issue(leafUntil)}}
+	w.Webhook.Secret.Value = &corev1.Secret{
+		ObjectMeta: metav1.ObjectMeta{Name: "nodewake-tls"}, Data: map[string][]byte{corev1.TLSCertKey: issue(leafUntil)},
+	}
 	w.Webhook.Registration.Value.Webhooks[0].ClientConfig.CABundle = issue(caUntil)
 }
 

@@ -45,7 +45,9 @@ func TestGPUGroup(t *testing.T) {
 			w.gpu.Nodegroup.Taints = nil
 			w.addDaemonSet("agent", "agent").Spec.Template.Spec.Tolerations = nil
 		}, "warning gpu-a", "First let these DaemonSets tolerate nvidia.com/gpu=present:NoSchedule: kube-system/agent."},
-		{"only a soft taint", func(w *world) { w.gpu.Nodegroup.Taints[0].Effect = ekstypes.TaintEffectPreferNoSchedule }, "warning gpu-a", "no taint"},
+		{"only a soft taint", func(w *world) {
+			w.gpu.Nodegroup.Taints[0].Effect = ekstypes.TaintEffectPreferNoSchedule
+		}, "warning gpu-a", "no taint"},
 
 		{"no label", unlabel, "warning gpu-a", "{k8s.amazonaws.com/accelerator=nvidia-a10g}"},
 		{"no label where MIG is set up", func(w *world) {
@@ -68,21 +70,29 @@ func TestGPUGroup(t *testing.T) {
 			becomes("inf2.xlarge", "neuron-device-plugin")(w)
 			delete(w.gpu.Nodegroup.Labels, autoscaler.LabelAccelerator)
 		}, "", ""},
-		{"the label without a GPU", func(w *world) { w.system.Nodegroup.Labels[autoscaler.LabelAccelerator] = "x" }, "error system-a", "m5.large has none"},
+		{"the label without a GPU", func(w *world) {
+			w.system.Nodegroup.Labels[autoscaler.LabelAccelerator] = "x"
+		}, "error system-a", "m5.large has none"},
 		{"the label on MIG alone", func(w *world) { w.join(w.gpu, rig.Resources{mig: "7"}) }, "error gpu-a", "only MIG"},
 		{"the label on DRA alone", func(w *world) {
 			noPlugin(w)
 			w.addDaemonSet("nvidia-dra-driver-gpu-kubelet-plugin", "driver")
 			w.join(w.gpu, nil)
 		}, "error gpu-a", "DRA"},
-		{"the label on AMD for 1.33", func(w *world) { amd(w); w.container().Image = "cluster-autoscaler:v1.33.0" }, "error gpu-a", "1.33 does not count"},
+		{"the label on AMD for 1.33", func(w *world) {
+			amd(w)
+			w.container().Image = "cluster-autoscaler:v1.33.0"
+		}, "error gpu-a", "1.33 does not count"},
 		{"the label on AMD for 1.35", func(w *world) { amd(w); w.container().Image = "cluster-autoscaler:v1.35.0" }, "", ""},
 
 		{"a plugin without the toleration", func(w *world) {
 			w.plugin.Spec.Template.Spec.Tolerations = []corev1.Toleration{{Key: "a"}}
 		}, "error gpu-a", `"tolerations":[{"key":"a"},{"key":"dedicated","operator":"Exists","effect":"NoSchedule"}]`},
 		{"no plugin", noPlugin, "warning gpu-a", "no device plugin"},
-		{"only another vendor's", func(w *world) { noPlugin(w); w.addDaemonSet("amdgpu-device-plugin", "rocm/k8s-device-plugin") }, "warning gpu-a", "no device plugin"},
+		{"only another vendor's", func(w *world) {
+			noPlugin(w)
+			w.addDaemonSet("amdgpu-device-plugin", "rocm/k8s-device-plugin")
+		}, "warning gpu-a", "no device plugin"},
 		{"no plugin, and a node to prove it", func(w *world) { noPlugin(w); w.join(w.gpu, nil) }, "error gpu-a", "no device plugin"},
 		{"a plugin by another name", func(w *world) { noPlugin(w); w.join(w.gpu, oneGPU) }, "", ""},
 		{"a plugin in the AMI", func(w *world) { noPlugin(w); w.gpu.Nodegroup.AmiType = ekstypes.AMITypesBottlerocketX8664Nvidia }, "", ""},
@@ -91,7 +101,9 @@ func TestGPUGroup(t *testing.T) {
 		{"and has it", func(w *world) { needsDiscovery(w); w.addDaemonSet("worker", "node-feature-discovery") }, "", ""},
 
 		{"a pod wants MIG", func(w *world) { w.route(w.addPod("ml", nil, rig.Resources{mig: "1"})) }, "error gpu-a", "set-desired-capacity"},
-		{"a pod wants a shared GPU", func(w *world) { w.route(w.addPod("ml", nil, rig.Resources{"nvidia.com/gpu.shared": "1"})) }, "error gpu-a", "gpu.shared"},
+		{"a pod wants a shared GPU", func(w *world) {
+			w.route(w.addPod("ml", nil, rig.Resources{"nvidia.com/gpu.shared": "1"}))
+		}, "error gpu-a", "gpu.shared"},
 		{"a pool wants MIG", func(w *world) {
 			w.configure(`pools: [{name: mig, match: [{resources: ["nvidia.com/mig-*"]}], tolerations: [{operator: Exists}]}]`)
 		}, "warning gpu-a", "pool mig"},
@@ -124,17 +136,32 @@ func TestScaleDownBlocked(t *testing.T) {
 	scratch := []corev1.Volume{{Name: "tmp", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}}}
 	runScenarios(t, "scale-down-blocked", []scenario{
 		{"at zero", func(*world) {}, "", ""},
-		{"a minimum size", func(w *world) { w.gpu.ASG.MinSize = new(int32(1)); w.join(w.gpu, oneGPU) }, "warning gpu-a", "--scaling-config minSize=0"},
-		{"a minimum that is in use", func(w *world) { w.gpu.ASG.MinSize = new(int32(1)); w.addPod("ml", w.join(w.gpu, oneGPU), oneGPU) }, "info gpu-a", ""},
+		{"a minimum size", func(w *world) {
+			w.gpu.ASG.MinSize = new(int32(1))
+			w.join(w.gpu, oneGPU)
+		}, "warning gpu-a", "--scaling-config minSize=0"},
+		{"a minimum that is in use", func(w *world) {
+			w.gpu.ASG.MinSize = new(int32(1))
+			w.addPod("ml", w.join(w.gpu, oneGPU), oneGPU)
+		}, "info gpu-a", ""},
 		{"an annotated node", func(w *world) {
 			w.join(w.gpu, oneGPU).Annotations = map[string]string{autoscaler.ScaleDownDisabled: "true"}
 		}, "warning gpu-a", "annotate node node-2"},
 		{"a pod that can move", stray(func(*world, *corev1.Pod) {}), "", ""},
 		{"a DaemonSet's pod", stray(func(_ *world, p *corev1.Pod) { p.OwnerReferences[0].Kind, p.Spec.Volumes = "DaemonSet", scratch }), "", ""},
-		{"a bare pod", stray(func(_ *world, p *corev1.Pod) { p.OwnerReferences = nil }), "warning gpu-a", "node-2, kept up by pods with no controller: web/pod-2"},
-		{"a bare pod that may go", stray(func(_ *world, p *corev1.Pod) { p.OwnerReferences, p.Annotations[autoscaler.SafeToEvict] = nil, "true" }), "", ""},
-		{"a bare pod on a busy node", stray(func(w *world, p *corev1.Pod) { p.OwnerReferences = nil; w.addPod("ml", w.Nodes.Value[2], oneGPU) }), "", ""},
-		{"an annotated pod", stray(func(_ *world, p *corev1.Pod) { p.Annotations[autoscaler.SafeToEvict] = "false" }), "warning gpu-a", "safe-to-evict=false"},
+		{"a bare pod", stray(func(_ *world, p *corev1.Pod) {
+			p.OwnerReferences = nil
+		}), "warning gpu-a", "node-2, kept up by pods with no controller: web/pod-2"},
+		{"a bare pod that may go", stray(func(_ *world, p *corev1.Pod) {
+			p.OwnerReferences, p.Annotations[autoscaler.SafeToEvict] = nil, "true"
+		}), "", ""},
+		{"a bare pod on a busy node", stray(func(w *world, p *corev1.Pod) {
+			p.OwnerReferences = nil
+			w.addPod("ml", w.Nodes.Value[2], oneGPU)
+		}), "", ""},
+		{"an annotated pod", stray(func(_ *world, p *corev1.Pod) {
+			p.Annotations[autoscaler.SafeToEvict] = "false"
+		}), "warning gpu-a", "safe-to-evict=false"},
 		{"an operator's pod", stray(func(_ *world, p *corev1.Pod) { p.OwnerReferences[0].Kind = "Workflow" }), "warning gpu-a", "does not know"},
 		{"local storage", stray(func(_ *world, p *corev1.Pod) { p.Spec.Volumes = scratch }), "warning gpu-a", "local storage"},
 		{"local storage that may go", stray(func(_ *world, p *corev1.Pod) {
@@ -150,10 +177,15 @@ func TestScaleDownBlocked(t *testing.T) {
 			p.Namespace, p.CreationTimestamp.Time, w.container().Image = "kube-system", now.Add(-2*time.Hour), "cluster-autoscaler:v1.35.2"
 		}), "", ""},
 		{"a spent budget", stray(budget(0)), "warning gpu-a", "PodDisruptionBudget web/all"},
-		{"a pod with nowhere else to go", stray(func(_ *world, p *corev1.Pod) { p.Spec.NodeSelector = map[string]string{"usage": "gpu"} }), "warning gpu-a", "fit no node"},
-		{"a node outside any group", func(w *world) { w.addPod("web", w.addNode(rig.Node{Capacity: oneGPU}), nil).OwnerReferences = nil }, "warning node-2", ""},
+		{"a pod with nowhere else to go", stray(func(_ *world, p *corev1.Pod) {
+			p.Spec.NodeSelector = map[string]string{"usage": "gpu"}
+		}), "warning gpu-a", "fit no node"},
+		{"a node outside any group", func(w *world) {
+			w.addPod("web", w.addNode(rig.Node{Capacity: oneGPU}), nil).OwnerReferences = nil
+		}, "warning node-2", ""},
 		{"one of Karpenter's", func(w *world) {
-			w.addPod("web", w.addNode(rig.Node{Capacity: oneGPU, Labels: map[string]string{autoscaler.LabelKarpenterPool: "gpu"}}), nil).OwnerReferences = nil
+			node := w.addNode(rig.Node{Capacity: oneGPU, Labels: map[string]string{autoscaler.LabelKarpenterPool: "gpu"}})
+			w.addPod("web", node, nil).OwnerReferences = nil
 		}, "", ""},
 	})
 }

@@ -103,15 +103,15 @@ func flagCases() []flagCase {
 		name: "provisioned-live-zones", pods: 4, groups: perZone(hasFullNode, provisioned("live")),
 		want: flagOutcomes{without: []int32{3, 3}, chart: []int32{3, 3}, optedIn: []int32{3, 3}},
 	}, {
-		// The two are not alike to the autoscaler, but least-waste prefers the tagged template of the empty one.
-		name: "provisioned-empty-zone-beside-live", pods: 1,
+		// The autoscaler's own comparison never finds a template like a real node. Only a balancing label spreads these.
+		name: "provisioned-empty-zone-beside-live", pods: 1, asks: rig.Resources{"memory": "100Mi"},
 		groups: perZone(neverHadNode, func(i int, g *flagGroup) {
 			provisioned("mixed")(i, g)
 			if i == 0 {
 				g.history = hasFullNode
 			}
 		}),
-		want: flagOutcomes{without: []int32{0, 2}, chart: []int32{1, 1}, optedIn: []int32{1, 1}},
+		want: flagOutcomes{without: []int32{0, 2}, chart: []int32{0, 2}, optedIn: []int32{1, 1}},
 	}, {
 		name: "empty-spot-and-on-demand", pods: 4, groups: perZone(neverHadNode, firstIsSpot),
 		want: flagOutcomes{without: []int32{0, 4}, chart: []int32{0, 4}, optedIn: []int32{0, 4}},

@@ -83,7 +83,8 @@ spec:
 
 	findings, result := diagnose(t, d.doctor())
 	assert.Equal(t, 1, result.ExitCode)
-	assert.Equal(t, []string{"error webhook nodewake", "warning tags-drift gpu", "warning tags-drift system"}, alarms(findings), "nothing runs yet")
+	assert.Equal(t, []string{"error webhook nodewake", "warning tags-drift gpu", "warning tags-drift system"}, alarms(findings),
+		"nothing runs yet")
 
 	address := rig.FreeAddress()
 	rig.Output(t, d.release.command(t, "sync", "--once"))
@@ -125,7 +126,8 @@ func (d *doctorSite) testHealthy(t *testing.T) {
 	require.NoError(t, err)
 	assert.Empty(t, pods.Items)
 
-	assert.JSONEq(t, "[]", rig.Output(t, d.doctor("-o", "json", "--cluster", d.aws.Cluster, "--config", rig.WriteFile(t, "none.yaml", "pools: []"))))
+	noPools := rig.WriteFile(t, "none.yaml", "pools: []")
+	assert.JSONEq(t, "[]", rig.Output(t, d.doctor("-o", "json", "--cluster", d.aws.Cluster, "--config", noPools)))
 }
 
 func (d *doctorSite) testMissingRights(t *testing.T) {
@@ -165,7 +167,8 @@ func (d *doctorSite) testFaults(t *testing.T) {
 	require.NoError(t, d.aws.CreateNodeGroup(ctx, rig.NodeGroup{
 		Name: "mixed", InstanceTypes: []string{"m5.large", "m5.2xlarge"}, Zones: []string{"us-east-1a", "us-east-1b"},
 	}))
-	require.NoError(t, d.aws.SetStatus("mixed", ekstypes.NodegroupStatusDegraded, ekstypes.Issue{Code: "Ec2SubnetNotFound", Message: new("The subnet is gone.")}))
+	require.NoError(t, d.aws.SetStatus("mixed", ekstypes.NodegroupStatusDegraded,
+		ekstypes.Issue{Code: "Ec2SubnetNotFound", Message: new("The subnet is gone.")}))
 	require.NoError(t, d.aws.PutTags(ctx, "gpu", map[string]string{autoscaler.TemplatePrefix + "labels/team": "ml"}))
 	require.NoError(t, d.aws.DeleteTags(ctx, "system", "k8s.io/cluster-autoscaler/enabled"))
 	d.release.upgrade(t, "autoscaler: {enabled: true, image: {tag: v1.33.0}}\nconfig:"+strings.ReplaceAll(pinningPools+`

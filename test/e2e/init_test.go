@@ -18,7 +18,10 @@ func TestInitWritesAConfigThatDoctorAccepts(t *testing.T) {
 		gpuNodeGroup("gpu-small", "g5.xlarge"), gpuNodeGroup("gpu-large", "g5.12xlarge"),
 		rig.NodeGroup{Name: "inferentia", InstanceTypes: []string{"inf2.xlarge"}},
 		rig.NodeGroup{Name: "core", Labels: map[string]string{"core": "true"}, Taints: []corev1.Taint{onlyForAddons}},
-		rig.NodeGroup{Name: "agents", Labels: map[string]string{"team": "007"}, Taints: []corev1.Taint{{Key: "team", Value: "null", Effect: corev1.TaintEffectNoExecute}}},
+		rig.NodeGroup{
+			Name: "agents", Labels: map[string]string{"team": "007"},
+			Taints: []corev1.Taint{{Key: "team", Value: "null", Effect: corev1.TaintEffectNoExecute}},
+		},
 		rig.NodeGroup{Name: "web"},
 	)}
 	require.NoError(t, s.aws.CreateSelfManagedGroup(t.Context(), rig.SelfManagedGroup{Name: "db", Tags: map[string]string{
@@ -33,7 +36,8 @@ func TestInitWritesAConfigThatDoctorAccepts(t *testing.T) {
 		selectors[pool.Name] = pool.NodeSelector
 	}
 	assert.Equal(t, map[string]map[string]string{
-		"gpu": {"usage": "gpu"}, "neuron": {autoscaler.LabelNodegroup: "inferentia"}, "system": {"core": "true"}, "agents": {"team": "007"}, "db": {"usage": "db"},
+		"gpu": {"usage": "gpu"}, "neuron": {autoscaler.LabelNodegroup: "inferentia"}, "system": {"core": "true"},
+		"agents": {"team": "007"}, "db": {"usage": "db"},
 	}, selectors)
 	assert.Equal(t, "null", cfg.Pool("agents").Tolerations[0].Value)
 	assert.Empty(t, s.aws.Writes())
