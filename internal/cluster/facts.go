@@ -10,6 +10,7 @@ import (
 	asgtypes "github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
 	ekstypes "github.com/aws/aws-sdk-go-v2/service/eks/types"
 	appsv1 "k8s.io/api/apps/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	resourcev1 "k8s.io/api/resource/v1"
@@ -50,6 +51,8 @@ const (
 	// DeviceClaims are also read with PodReferences, if a pool matches pods by them.
 	DeviceClaims
 	DisruptionBudgets
+	// SteeringSignal is the syncer's report of whether it steers the autoscaler.
+	SteeringSignal
 )
 
 // Sets of parts.
@@ -108,6 +111,8 @@ type Facts struct {
 	StorageClasses       Read[[]*storagev1.StorageClass]
 	DeviceClaims         Read[[]*resourcev1.ResourceClaim]
 	DeviceClaimTemplates Read[[]*resourcev1.ResourceClaimTemplate]
+	// SteeringSignals is not part of KubernetesErr. If it cannot be read, the state of steering is unknown.
+	SteeringSignals Read[[]*coordinationv1.Lease]
 
 	// fetcher is nil if PodReferences were read, or Kubernetes cannot be asked.
 	fetcher *fetcher

@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	appsv1 "k8s.io/api/apps/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	resourcev1 "k8s.io/api/resource/v1"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/nodewake/nodewake/internal/autoscaler"
 	"github.com/nodewake/nodewake/internal/kube"
+	"github.com/nodewake/nodewake/internal/steering"
 )
 
 // newKinds lists each kind of Kubernetes object with the part that asks for it, and its place in Facts.
@@ -24,6 +26,8 @@ func newKinds() []kindReader {
 		newKind(Autoscaler, kube.Deployments, func(f *Facts) *Read[[]*appsv1.Deployment] { return &f.Deployments }),
 		newKind(Autoscaler, kube.ConfigMaps.Named(autoscaler.StatusName),
 			func(f *Facts) *Read[[]*corev1.ConfigMap] { return &f.AutoscalerStatuses }),
+		newKind(SteeringSignal, kube.Leases.Named(steering.SignalName),
+			func(f *Facts) *Read[[]*coordinationv1.Lease] { return &f.SteeringSignals }),
 		newKind(DisruptionBudgets, kube.DisruptionBudgets, func(f *Facts) *Read[[]*policyv1.PodDisruptionBudget] { return &f.Budgets }),
 		newKind(PodReferences, kube.Namespaces, func(f *Facts) *Read[[]*corev1.Namespace] { return &f.Namespaces }),
 		newKind(PodReferences, kube.Volumes, func(f *Facts) *Read[[]*corev1.PersistentVolume] { return &f.Volumes }),

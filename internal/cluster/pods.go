@@ -10,6 +10,7 @@ import (
 
 	"github.com/nodewake/nodewake/internal/autoscaler"
 	"github.com/nodewake/nodewake/internal/fit"
+	"github.com/nodewake/nodewake/internal/steering"
 )
 
 // WaitingPod is a pod that waits for a node, prepared for checks against nodes.
@@ -27,7 +28,7 @@ func (s *Snapshot) sortPods() {
 	for _, pod := range s.Pods.Value {
 		if node := pod.Spec.NodeName; node != "" {
 			s.podsOn[node] = append(s.podsOn[node], pod)
-		} else if autoscaler.AwaitsNode(pod) {
+		} else if autoscaler.AwaitsNode(pod) && !steering.IsStandIn(pod) {
 			s.Waiting = append(s.Waiting, &WaitingPod{Pod: s.Routing.Prepare(pod), Object: pod})
 		}
 	}

@@ -2,6 +2,7 @@ package kube
 
 import (
 	admissionv1 "k8s.io/api/admissionregistration/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/client-go/kubernetes"
@@ -17,6 +18,7 @@ var (
 	VolumeClaims         = newResource("persistentvolumeclaims", core, trimVolumeClaim)
 	Volumes              = newResource("persistentvolumes", core, trimVolume)
 	StorageClasses       = newResource("storageclasses", storage, whole[storagev1.StorageClass])
+	Leases               = newResource("leases", coordination, whole[coordinationv1.Lease])
 	DaemonSets           = newResource("daemonsets", apps, trimDaemonSet)
 	Deployments          = newResource("deployments", apps, trimDeployment)
 	DisruptionBudgets    = newResource("poddisruptionbudgets", policy, trimBudget)
@@ -39,11 +41,12 @@ var (
 
 func whole[T any](object *T) *T { return object }
 
-func core(c kubernetes.Interface) rest.Interface    { return c.CoreV1().RESTClient() }
-func apps(c kubernetes.Interface) rest.Interface    { return c.AppsV1().RESTClient() }
-func policy(c kubernetes.Interface) rest.Interface  { return c.PolicyV1().RESTClient() }
-func storage(c kubernetes.Interface) rest.Interface { return c.StorageV1().RESTClient() }
-func devices(c kubernetes.Interface) rest.Interface { return c.ResourceV1().RESTClient() }
+func core(c kubernetes.Interface) rest.Interface         { return c.CoreV1().RESTClient() }
+func apps(c kubernetes.Interface) rest.Interface         { return c.AppsV1().RESTClient() }
+func policy(c kubernetes.Interface) rest.Interface       { return c.PolicyV1().RESTClient() }
+func storage(c kubernetes.Interface) rest.Interface      { return c.StorageV1().RESTClient() }
+func devices(c kubernetes.Interface) rest.Interface      { return c.ResourceV1().RESTClient() }
+func coordination(c kubernetes.Interface) rest.Interface { return c.CoordinationV1().RESTClient() }
 func admission(c kubernetes.Interface) rest.Interface {
 	return c.AdmissionregistrationV1().RESTClient()
 }

@@ -1,0 +1,82 @@
+package steering
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/nodewake/nodewake/internal/fit"
+)
+
+// Obstacle is something in a pod that leaves it to the autoscaler alone.
+type Obstacle string
+
+// The obstacles that a pod's own fields can show.
+const (
+	OtherScheduler      Obstacle = "OtherScheduler"
+	BoundToNode         Obstacle = "BoundToNode"
+	Gated               Obstacle = "Gated"
+	ProvisioningRequest Obstacle = "ProvisioningRequest"
+	HostPorts           Obstacle = "HostPorts"
+	PodAffinity         Obstacle = "PodAffinity"
+	RequiredSpread      Obstacle = "RequiredSpread"
+)
+
+var obstacleMessages = map[Obstacle]string{
+	OtherScheduler:      "it uses another scheduler",
+	BoundToNode:         "it is meant for one particular node",
+	Gated:               "it has scheduling gates",
+	ProvisioningRequest: "a ProvisioningRequest gets its nodes",
+	HostPorts:           "it uses host ports",
+	PodAffinity:         "it has required affinity or anti-affinity to other pods",
+	RequiredSpread:      "it has a required topology spread",
+}
+
+// Message completes the sentence "nodewake does not steer the pod, because ...".
+func (o Obstacle) Message() string { return obstacleMessages[o] }
+
+var provisioningRequestAnnotations = []string{
+	"autoscaling.x-k8s.io/consume-provisioning-request",
+	"cluster-autoscaler.kubernetes.io/consume-provisioning-request",
+}
+
+// ObstacleOf returns why no stand-in can speak for the pod, or nothing. It also works on a pod that is being created.
+// The caller must check what depends on other objects or on the pod's status: claims, priority and the groups that it fits.
+func ObstacleOf(pod *corev1.Pod) Obstacle {
+	spec := &pod.Spec
+	switch {
+	case spec.SchedulerName != "" && spec.SchedulerName != corev1.DefaultSchedulerName:
+		return OtherScheduler
+	case spec.NodeName != "" || fit.IsDaemon(pod):
+		return BoundToNode
+	case len(spec.SchedulingGates) > 0:
+		return Gated
+	case slices.ContainsFunc(provisioningRequestAnnotations, func(key string) bool { return pod.Annotations[key] != "" }):
+		return ProvisioningRequest
+	case hasHostPort(spec.Containers, spec.HostNetwork) || hasHostPort(spec.InitContainers, spec.HostNetwork):
+		return HostPorts
+	case fit.HasAntiAffinity(spec) || hasPodAffinity(spec.Affinity):
+		return PodAffinity
+	case slices.ContainsFunc(spec.TopologySpreadConstraints, isRequiredSpread):
+		return RequiredSpread
+	default:
+		return ""
+	}
+}
+
+func hasHostPort(containers []corev1.Container, hostNetwork bool) bool {
+	for i := range containers {
+		if slices.ContainsFunc(containers[i].Ports, func(port corev1.ContainerPort) bool { return port.HostPort != 0 || hostNetwork }) {
+			return true
+		}
+	}
+	return false
+}
+
+func hasPodAffinity(a *corev1.Affinity) bool {
+	return a != nil && a.PodAffinity != nil && len(a.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution) > 0
+}
+
+func isRequiredSpread(c corev1.TopologySpreadConstraint) bool {
+	return c.WhenUnsatisfiable == corev1.DoNotSchedule
+}
