@@ -26,8 +26,12 @@ func Admit(cfg *config.Config, pod *corev1.Pod, cluster *Cluster, now time.Time)
 	bare, withdrawn := earlier.Withdrawn(pod)
 	bare.Annotations, bare.Labels = withoutKeys(bare.Annotations, ownAnnotations...), withoutKeys(bare.Labels, PinnedLabel)
 
-	d := Route(cfg, bare, cluster, now)
-	d.Tolerations = append(d.Tolerations, deviceTolerations(bare, withdrawn.Tolerations, d.Tolerations)...)
+	var d Decision
+	if kept := deviceTolerations(bare, withdrawn.Tolerations); len(kept) > 0 {
+		d = routeKeeping(kept, cfg, bare, cluster, now)
+	} else {
+		d = Route(cfg, bare, cluster, now)
+	}
 	if d.Annotations[RoutedAnnotation] != "" {
 		d.Annotations[AddedAnnotation] = d.record()
 	}
@@ -52,14 +56,22 @@ func WithoutRecord(original *corev1.Pod) *corev1.Pod {
 
 // deviceTolerations returns the withdrawn tolerations that must stay because they are for a device that the pod asks for.
 // On EKS the API server gives a pod those itself, but it has not if it found ours there.
-func deviceTolerations(pod *corev1.Pod, withdrawn, added []corev1.Toleration) []corev1.Toleration {
+func deviceTolerations(pod *corev1.Pod, withdrawn []corev1.Toleration) []corev1.Toleration {
 	if len(withdrawn) == 0 {
 		return nil
 	}
 	resources := resourceNames(&pod.Spec)
-	return slices.DeleteFunc(missingTolerations(slices.Concat(pod.Spec.Tolerations, added), withdrawn), func(t corev1.Toleration) bool {
-		return !slices.Contains(resources, t.Key)
-	})
+	return slices.DeleteFunc(slices.Clone(withdrawn), func(t corev1.Toleration) bool { return !slices.Contains(resources, t.Key) })
+}
+
+// routeKeeping decides for the pod as if it had the kept tolerations, and lists them among the additions.
+func routeKeeping(kept []corev1.Toleration, cfg *config.Config, pod *corev1.Pod, cluster *Cluster, now time.Time) Decision {
+	d := Route(cfg, (&Additions{Tolerations: kept}).Applied(pod), cluster, now)
+	if d.Annotations[RoutedAnnotation] != "" {
+		kept = slices.Concat(d.Pool.Tolerations, kept)
+	}
+	d.Tolerations = missingTolerations(pod.Spec.Tolerations, kept)
+	return d
 }
 
 // recordByLabel is for a pod that has no room for AddedAnnotation. It changes the pod's labels.
