@@ -11,7 +11,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
 
@@ -23,11 +22,9 @@ import (
 )
 
 // WatchCluster has the daemon keep the caches that routing reads. With a namespace, routing is verified.
-func WatchCluster(
-	d *daemon.Daemon, client kubernetes.Interface, namespace string, current func() *config.Config,
-) (*routing.Cluster, error) {
+func WatchCluster(d *daemon.Daemon, client kubernetes.Interface, namespace string, live *config.Live) (*routing.Cluster, error) {
 	cluster := &routing.Cluster{OwnNamespace: namespace, Namespaces: kube.Namespaces.Watch(d, client).Find}
-	watchDeviceClaims(d, client, current, cluster)
+	watchDeviceClaims(d, client, live, cluster)
 	if namespace == "" {
 		return cluster, nil
 	}
@@ -73,20 +70,23 @@ func typed[T any](stored []any) []*T {
 }
 
 // watchDeviceClaims starts its caches only once a config needs them, since most clusters have no use for DRA.
-func watchDeviceClaims(d *daemon.Daemon, client kubernetes.Interface, current func() *config.Config, cluster *routing.Cluster) {
+func watchDeviceClaims(d *daemon.Daemon, client kubernetes.Interface, live *config.Live, cluster *routing.Cluster) {
 	claims, templates := kube.DeviceClaims.Cache(client), kube.DeviceClaimTemplates.Cache(client)
 	cluster.DeviceClaims, cluster.DeviceClaimTemplates = claims.Find, templates.Find
 	for _, run := range []func(context.Context){claims.RunWithContext, templates.RunWithContext} {
+		reloaded := daemon.NewTrigger()
+		live.OnReload(reloaded.Fire)
 		d.Keep(func(ctx context.Context) {
-			wait.UntilWithContext(ctx, func(ctx context.Context) {
-				if current().UsesDeviceClasses() {
+			reloaded.Run(ctx, func(ctx context.Context) time.Duration {
+				if live.Current().UsesDeviceClasses() {
 					run(ctx)
 				}
-			}, 250*time.Millisecond)
+				return time.Hour
+			})
 		})
 	}
 	// A reload must not make every replica unready at once, so only the first config counts.
-	if current().UsesDeviceClasses() {
+	if live.Current().UsesDeviceClasses() {
 		d.ReadyWhen(claims.Ready)
 		d.ReadyWhen(templates.Ready)
 	}

@@ -70,7 +70,7 @@ func (c *webhookCommand) run(ctx context.Context) error {
 	cluster := &routing.Cluster{}
 	if client == nil {
 		c.log.Warn("running without cluster access: namespace labels and DRA claims are not seen")
-	} else if cluster, err = webhook.WatchCluster(d, client, c.namespace, live.Current); err != nil {
+	} else if cluster, err = webhook.WatchCluster(d, client, c.namespace, live); err != nil {
 		return err
 	}
 
