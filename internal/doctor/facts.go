@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"reflect"
 	"slices"
-	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	appsv1 "k8s.io/api/apps/v1"
@@ -15,6 +14,7 @@ import (
 	"github.com/nodewake/nodewake/internal/config"
 	"github.com/nodewake/nodewake/internal/fit"
 	"github.com/nodewake/nodewake/internal/inventory"
+	"github.com/nodewake/nodewake/internal/nodemodel"
 	"github.com/nodewake/nodewake/internal/routing"
 )
 
@@ -81,7 +81,7 @@ func newFacts(s *cluster.Snapshot, details *Details) *facts {
 
 func (f *facts) sortGroups() {
 	f.byName = map[string]*group{}
-	for _, found := range f.Snapshot.Groups {
+	for _, found := range f.Groups {
 		g := &group{Group: found}
 		if f.byName[g.Name] = g; g.Deleting() {
 			continue
@@ -168,14 +168,8 @@ func (f *facts) anyEntry(test func(*fit.Node) bool) bool {
 	return false
 }
 
-// mentions reports whether a workload's name or one of its images holds one of the words.
-func mentions(name string, spec *corev1.PodSpec, words ...string) bool {
-	return slices.ContainsFunc(words, func(word string) bool {
-		return strings.Contains(name, word) ||
-			slices.ContainsFunc(spec.Containers, func(c corev1.Container) bool { return strings.Contains(c.Image, word) })
-	})
-}
-
 func (f *facts) hasDeployment(word string) bool {
-	return slices.ContainsFunc(f.Deployments.Value, func(d *appsv1.Deployment) bool { return mentions(d.Name, &d.Spec.Template.Spec, word) })
+	return slices.ContainsFunc(f.Deployments.Value, func(d *appsv1.Deployment) bool {
+		return nodemodel.Mentions(d.Name, &d.Spec.Template.Spec, word)
+	})
 }

@@ -20,7 +20,7 @@ func multiZoneGroups(c *check) {
 	c.has(c.Pods.Err, c.VolumeClaims.Err, c.Volumes.Err)
 	// These pods wait although a group could run them, since the autoscaler expects no group's node to.
 	overlooked := slices.DeleteFunc(slices.Clone(c.pending), func(p *cluster.WaitingPod) bool {
-		return slices.ContainsFunc(c.entries, func(e inventory.Entry) bool { return e.Template != nil && p.Pod.Fits(e.Template) })
+		return slices.ContainsFunc(c.entries, func(e inventory.Entry) bool { return e.Template != nil && p.Fits(e.Template) })
 	})
 	for _, g := range groups {
 		zones := make([]string, len(g.Zones))
@@ -59,7 +59,7 @@ func inWrongZone(g *group, pods []*cluster.WaitingPod, daemons []*fit.Pod) []str
 		seen.Zone = zone.Name
 		template := seen.Template().WithDaemons(daemons)
 		for _, pod := range pods {
-			if pod.Pod.Fits(&template) {
+			if pod.Fits(&template) {
 				names = append(names, pod.Name())
 			}
 		}

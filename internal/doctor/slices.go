@@ -22,10 +22,10 @@ type sliceRequest struct {
 func (f *facts) wantedSlices() []sliceRequest {
 	var requests []sliceRequest
 	for _, p := range f.pending {
-		for name := range p.Pod.Requests {
-			offers := func(n *fit.Node) bool { return !n.Allocatable.Name(name, "").IsZero() && p.Pod.Suits(n) }
+		for name := range p.Requests {
+			offers := func(n *fit.Node) bool { return !n.Allocatable.Name(name, "").IsZero() && p.Suits(n) }
 			if isSlice(string(name)) && !f.anyEntry(offers) {
-				requests = append(requests, sliceRequest{"pod " + p.Name(), string(name), p.Pod.Suits, Error})
+				requests = append(requests, sliceRequest{"pod " + p.Name(), string(name), p.Suits, Error})
 			}
 		}
 	}
