@@ -196,11 +196,12 @@ func TestAnAnswerIsSmallWhateverThePodSays(t *testing.T) {
 	h, long := newTestHandler(t, &routing.Cluster{Inventory: func() *inventory.Inventory { return inv }}), strings.Repeat("é", 1<<19)
 	hosts := repeated(`"ip-10-100-200-100.eu-west-1.compute.internal"`, 7000)
 	terms := `[{"matchExpressions":[{"key":"kubernetes.io/hostname","operator":"In","values":[` + hosts + `]}]}]`
+	affinity := `"affinity":{"nodeAffinity":{"requiredDuringSchedulingIgnoredDuringExecution":{"nodeSelectorTerms":` + terms + `}}},`
 	for name, edit := range map[string][2]string{
 		"a pool":     {`"metadata":{`, `"labels":{"nodewake.io/pool":"` + long + `"}`},
 		"a selector": {`"spec":{`, `"nodeSelector":{"` + long + `":"` + long + `"},`},
 		"a quantity": {`"spec":{`, `"overhead":{"cpu":"` + long + `"},`},
-		"many hosts": {`"spec":{`, `"affinity":{"nodeAffinity":{"requiredDuringSchedulingIgnoredDuringExecution":{"nodeSelectorTerms":` + terms + `}}},`},
+		"many hosts": {`"spec":{`, affinity},
 	} {
 		response := admit(t, h, reviewOf(strings.Replace(gpuPod, edit[0], edit[0]+edit[1], 1)))
 		require.Len(t, response.Warnings, 1, name)

@@ -54,17 +54,18 @@ func serve(ctx context.Context, t *testing.T) func(method, target string, header
 
 func TestOnlyPostsToThePathAreReviewed(t *testing.T) {
 	send := serve(t.Context(), t)
+	token := func(length int) http.Header { return http.Header{"Authorization": {strings.Repeat("x", length)}} }
 	for name, c := range map[string]struct {
 		method, target string
 		header         http.Header
 		want           int
 	}{
 		"as the API server asks": {http.MethodPost, registration.Path + "?timeout=5s", nil, 200},
-		"with a long token":      {http.MethodPost, registration.Path, http.Header{"Authorization": {strings.Repeat("x", maxHeaderBytes/2)}}, 200},
+		"with a long token":      {http.MethodPost, registration.Path, token(maxHeaderBytes / 2), 200},
 		"said to be a form":      {http.MethodPost, registration.Path, http.Header{"Content-Type": {"multipart/form-data; boundary=x"}}, 200},
 		"another path":           {http.MethodPost, "/validate", nil, 404},
 		"another method":         {http.MethodPut, registration.Path, nil, 405},
-		"too many header bytes":  {http.MethodPost, registration.Path, http.Header{"Authorization": {strings.Repeat("x", 2*maxHeaderBytes)}}, 431},
+		"too many header bytes":  {http.MethodPost, registration.Path, token(2 * maxHeaderBytes), 431},
 	} {
 		status, _ := send(c.method, c.target, c.header)
 		assert.Equal(t, c.want, status, name)

@@ -82,7 +82,8 @@ func TestCatchUp(t *testing.T) {
 			for edit := range 3 {
 				own := corev1.Toleration{Key: fmt.Sprint("own-", edit), Operator: corev1.TolerationOpExists}
 				patch := fmt.Sprintf(`[{"op": "add", "path": "/spec/tolerations/-", "value": {"key": %q, "operator": "Exists"}}]`, own.Key)
-				_, err := cluster.Client.CoreV1().Pods(namespace).Patch(t.Context(), pod.Name, types.JSONPatchType, []byte(patch), metav1.PatchOptions{})
+				_, err := cluster.Client.CoreV1().Pods(namespace).
+					Patch(t.Context(), pod.Name, types.JSONPatchType, []byte(patch), metav1.PatchOptions{})
 				require.NoError(t, err)
 				pod.Spec.Tolerations = append(pod.Spec.Tolerations, own)
 			}

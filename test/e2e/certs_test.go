@@ -170,7 +170,8 @@ func TestCertManager(t *testing.T) {
 type certManagerStandIn struct{ chartRelease }
 
 func (c certManagerStandIn) read(resource, name string, into metav1.Object) error {
-	body, err := c.Client.RESTClient().Get().AbsPath("/apis/cert-manager.io/v1/namespaces/nodewake", resource, name).DoRaw(context.Background())
+	body, err := c.Client.RESTClient().Get().AbsPath("/apis/cert-manager.io/v1/namespaces/nodewake", resource, name).
+		DoRaw(context.Background())
 	if err != nil {
 		return err
 	}

@@ -50,7 +50,8 @@ func newSelfRegistering(t *testing.T, cluster *rig.Cluster, config string) selfR
 // install creates the empty configuration, as the chart does.
 func (s selfRegistering) install(t *testing.T) selfRegistering {
 	configurations := s.cluster.Client.AdmissionregistrationV1().MutatingWebhookConfigurations()
-	_, err := configurations.Create(t.Context(), &admissionv1.MutatingWebhookConfiguration{ObjectMeta: metav1.ObjectMeta{Name: s.name}}, metav1.CreateOptions{})
+	empty := &admissionv1.MutatingWebhookConfiguration{ObjectMeta: metav1.ObjectMeta{Name: s.name}}
+	_, err := configurations.Create(t.Context(), empty, metav1.CreateOptions{})
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, configurations.Delete(context.Background(), s.name, metav1.DeleteOptions{})) })
 	return s
@@ -77,7 +78,8 @@ func (s selfRegistering) awaitReachable(t *testing.T) {
 }
 
 func (s selfRegistering) live(t require.TestingT) *admissionv1.MutatingWebhookConfiguration {
-	live, err := s.cluster.Client.AdmissionregistrationV1().MutatingWebhookConfigurations().Get(context.Background(), s.name, metav1.GetOptions{})
+	live, err := s.cluster.Client.AdmissionregistrationV1().MutatingWebhookConfigurations().
+		Get(context.Background(), s.name, metav1.GetOptions{})
 	require.NoError(t, err)
 	return live
 }
@@ -151,7 +153,8 @@ func TestRegistration(t *testing.T) {
 
 		awaitRegistered(t, replicas...)
 		updates := func() float64 {
-			count, err := cluster.Metric(context.Background(), "apiserver_request_total", `resource="mutatingwebhookconfigurations"`, `verb="PUT"`, `code="200"`)
+			count, err := cluster.Metric(context.Background(), "apiserver_request_total",
+				`resource="mutatingwebhookconfigurations"`, `verb="PUT"`, `code="200"`)
 			assert.NoError(t, err)
 			return count
 		}
@@ -197,7 +200,8 @@ func TestRegistration(t *testing.T) {
 		daemon := rig.Start(t, s.replica("--url=", "--service", "hooks"))
 		awaitRegistered(t, daemon)
 		client := s.live(t).Webhooks[0].ClientConfig
-		assert.Equal(t, &admissionv1.ServiceReference{Namespace: s.namespace, Name: "hooks", Path: new("/mutate"), Port: new(int32(443))}, client.Service)
+		service := &admissionv1.ServiceReference{Namespace: s.namespace, Name: "hooks", Path: new("/mutate"), Port: new(int32(443))}
+		assert.Equal(t, service, client.Service)
 		_, err := daemon.Served("hooks."+s.namespace+".svc", client.CABundle)
 		assert.NoError(t, err)
 	})

@@ -84,7 +84,8 @@ func secondReviewCases(teamNamespace string) []secondReviewCase {
 	return []secondReviewCase{
 		{name: "a GPU moves the pin", laterPatch: addGPU, pool: "gpu", usage: "gpu", ours: true},
 		{name: "a raised request withdraws it", laterPatch: raiseCPU, pool: "small"},
-		{name: "another change keeps it", laterPatch: `[{"op":"add","path":"/spec/hostname","value":"a"}]`, pool: "small", usage: "small", ours: true},
+		{name: "another change keeps it", laterPatch: `[{"op":"add","path":"/spec/hostname","value":"a"}]`,
+			pool: "small", usage: "small", ours: true},
 		{name: "the pod no longer matches", laterPatch: `[{"op":"remove","path":"/metadata/labels"}]`},
 		{name: "the pod gets a node", laterPatch: `[{"op":"add","path":"/spec/nodeName","value":"node-large"}]`},
 		{name: "the later selector stays", laterPatch: `[{"op":"add","path":"/spec/nodeSelector","value":{"usage":"large"}}]`, usage: "large"},
@@ -116,7 +117,9 @@ func TestAPodThatALaterWebhookChangesRunsWithAndWithoutNodewake(t *testing.T) {
 	gpuTaint := corev1.Taint{Key: "nvidia.com/gpu", Effect: corev1.TaintEffectNoSchedule}
 	cluster.Node(t, rig.Node{Name: "node-small", Labels: map[string]string{"usage": "small"}})
 	cluster.Node(t, rig.Node{Name: "node-large", Labels: map[string]string{"usage": "large"}, Capacity: rig.Resources{"cpu": "64"}})
-	cluster.Node(t, rig.Node{Name: "node-gpu", Labels: map[string]string{"usage": "gpu"}, Taints: []corev1.Taint{gpuTaint}, Capacity: oneNvidiaGPU})
+	cluster.Node(t, rig.Node{
+		Name: "node-gpu", Labels: map[string]string{"usage": "gpu"}, Taints: []corev1.Taint{gpuTaint}, Capacity: oneNvidiaGPU,
+	})
 	addLaterWebhook(t, cluster)
 	s := newSelfRegistering(t, cluster, secondReviewPools)
 	cases := secondReviewCases(cluster.Namespace(t, map[string]string{"team": "data"}))
@@ -128,7 +131,9 @@ func TestAPodThatALaterWebhookChangesRunsWithAndWithoutNodewake(t *testing.T) {
 			c.edit(pod)
 		}
 		stored := s.create(t, pod)
-		defer func() { assert.NoError(t, cluster.Client.CoreV1().Pods(pod.Namespace).Delete(t.Context(), pod.Name, metav1.DeleteOptions{})) }()
+		defer func() {
+			assert.NoError(t, cluster.Client.CoreV1().Pods(pod.Namespace).Delete(t.Context(), pod.Name, metav1.DeleteOptions{}))
+		}()
 		_, err := cluster.AwaitScheduled(t.Context(), stored)
 		require.NoError(t, err)
 		return stored

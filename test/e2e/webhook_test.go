@@ -29,7 +29,9 @@ func TestRoutedPodsLandOnTheirPools(t *testing.T) {
 	t.Parallel()
 	s := site{cluster: rig.NewCluster(t, rig.ClusterOptions{Scheduler: true}), config: pinningPools}
 	s.cluster.Node(t, rig.Node{Name: "general", Capacity: oneNvidiaGPU})
-	s.cluster.Node(t, rig.Node{Name: "gpu", Labels: map[string]string{"usage": "gpu"}, Taints: []corev1.Taint{dedicatedToGPUs}, Capacity: oneNvidiaGPU})
+	s.cluster.Node(t, rig.Node{
+		Name: "gpu", Labels: map[string]string{"usage": "gpu"}, Taints: []corev1.Taint{dedicatedToGPUs}, Capacity: oneNvidiaGPU,
+	})
 	s.cluster.Node(t, rig.Node{Name: "system", Labels: map[string]string{"usage": "system"}, Taints: []corev1.Taint{onlyForAddons}})
 	optedOut := s.cluster.Namespace(t, map[string]string{routing.PoolLabel: "none"})
 	addons := s.cluster.Namespace(t, map[string]string{routing.PoolLabel: "system"})
@@ -98,7 +100,8 @@ func TestAPodWithNoRoomForAnAnnotationIsRoutedWithoutIt(t *testing.T) {
 		pod := rig.Pod(namespace, "train", oneNvidiaGPU)
 		// JSON spells each of these characters in more bytes than the limit counts.
 		escaped := strings.Repeat("<\"\n\u2028", 1000)
-		pod.Annotations = map[string]string{"a": escaped, "b": strings.Repeat("x", validation.TotalAnnotationSizeLimitB-len("a"+escaped+"b")-room)}
+		filler := strings.Repeat("x", validation.TotalAnnotationSizeLimitB-len("a"+escaped+"b")-room)
+		pod.Annotations = map[string]string{"a": escaped, "b": filler}
 		stored := s.preview(t, pod)
 		assert.Equal(t, "gpu", stored.Spec.NodeSelector["usage"], "room for %d bytes", room)
 		assert.Equal(t, want, stored.Annotations[routing.RoutedAnnotation], "room for %d bytes", room)
@@ -107,7 +110,8 @@ func TestAPodWithNoRoomForAnAnnotationIsRoutedWithoutIt(t *testing.T) {
 
 func TestDRAClaimsAreRoutedByDeviceClass(t *testing.T) {
 	t.Parallel()
-	s := site{cluster: sharedCluster(t), config: `pools: [{name: dra, match: [{deviceClasses: [gpu.nvidia.com]}], nodeSelector: {usage: dra}}]`}
+	const pools = `pools: [{name: dra, match: [{deviceClasses: [gpu.nvidia.com]}], nodeSelector: {usage: dra}}]`
+	s := site{cluster: sharedCluster(t), config: pools}
 	namespace := s.cluster.Namespace(t, nil)
 	for name, class := range map[string]string{"gpu": "gpu.nvidia.com", "nic": "nic.example.com"} {
 		require.NoError(t, s.cluster.Apply(t.Context(), fmt.Sprintf(`

@@ -57,7 +57,8 @@ func newAPIServer(t *testing.T) *apiServer {
 	ctx, create := t.Context(), metav1.CreateOptions{}
 	for name, labels := range namespaceLabels {
 		if name != metav1.NamespaceDefault && name != metav1.NamespaceSystem {
-			_, err := a.Client.CoreV1().Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: labels}}, create)
+			namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: labels}}
+			_, err := a.Client.CoreV1().Namespaces().Create(ctx, namespace, create)
 			require.NoError(t, err)
 		}
 	}

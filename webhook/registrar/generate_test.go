@@ -39,7 +39,9 @@ var (
 		"mistyped": {routing.PoolLabel: "nowhere"},
 		"blank":    {routing.PoolLabel: "", "team": "ml"},
 	}
-	namespaceNames = []string{"default", "default", "kube-system", "nodewake", "ml-a", "ml-a", "ml-b", "ml-b", "web", "web", "chosen", "out", "mistyped", "blank"}
+	namespaceNames = []string{
+		"default", "default", "kube-system", "nodewake", "ml-a", "ml-a", "ml-b", "ml-b", "web", "web", "chosen", "out", "mistyped", "blank",
+	}
 	namespaceGlobs = []config.Glob{"kube-system", "ml-*", "ml", "*-b", "ml-[^b]", "w?b", "*", "ml.a"}
 	resourceNames  = []corev1.ResourceName{"cpu", "memory", "nvidia.com/gpu", "nvidia.com/mig-1g.5gb", "nvidiaxcom/gpu", "amd.com/gpu"}
 	resourceGlobs  = []config.Glob{"nvidia.com/*", "nvidia.com/gpu", "*/gpu", "nvidia.com/mig-[1-3]g.*", "nvidia.co?/gpu", "*gb", "cpu", "gpu"}
