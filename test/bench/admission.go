@@ -40,37 +40,37 @@ type contender struct {
 }
 
 func admission(ctx context.Context) error {
-	e, err := newSyncedEstate(ctx)
+	tb, err := newSyncedTestbed(ctx)
 	if err != nil {
 		return err
 	}
-	defer e.close()
-	published, err := e.inventory(ctx)
+	defer tb.close()
+	published, err := tb.inventory(ctx)
 	if err != nil {
 		return err
 	}
-	if err := e.write("inventory.json", published.Data["inventory.json"]); err != nil {
+	if err := tb.write("inventory.json", published.Data["inventory.json"]); err != nil {
 		return err
 	}
-	floor, err := e.startPeer(ctx, "floor", func([]byte) error { return nil })
+	floor, err := tb.startPeer(ctx, "floor", func([]byte) error { return nil })
 	if err != nil {
 		return err
 	}
 	defer floor.process.Kill()
-	stock, err := e.startPeer(ctx, "stock", traffic.Pinned, e.file("config.yaml"), e.file("inventory.json"))
+	stock, err := tb.startPeer(ctx, "stock", traffic.Pinned, tb.file("config.yaml"), tb.file("inventory.json"))
 	if err != nil {
 		return err
 	}
 	defer stock.process.Kill()
-	daemon, err := e.startWebhook(ctx, e.webhook())
+	daemon, err := tb.startWebhook(ctx, tb.webhook())
 	if err != nil {
 		return err
 	}
 	defer daemon.Kill()
-	server := traffic.Server{Address: daemon.Address, CABundle: e.caBundle}
+	server := traffic.Server{Address: daemon.Address, CABundle: tb.caBundle}
 	ours := &contender{name: "nodewake", process: daemon.Process, server: server, check: traffic.Pinned}
 
-	contenders, requests := []*contender{floor, ours, stock}, e.reviews()
+	contenders, requests := []*contender{floor, ours, stock}, tb.reviews()
 	for range turns {
 		for size := range requests {
 			for _, c := range contenders {
@@ -100,35 +100,35 @@ func admission(ctx context.Context) error {
 	return nil
 }
 
-// newSyncedEstate returns the usual cluster with its inventory published.
-func newSyncedEstate(ctx context.Context) (*estate, error) {
-	e, err := newEstate(ctx, usual)
+// newSyncedTestbed returns the usual cluster with its inventory published.
+func newSyncedTestbed(ctx context.Context) (*testbed, error) {
+	tb, err := newTestbed(ctx, usual)
 	if err == nil {
-		_, err = e.syncOnce().Output(ctx)
+		_, err = tb.syncOnce().Output(ctx)
 	}
-	return e, err
+	return tb, err
 }
 
 // reviews returns requests for different pods, by each of reviewSizes.
-func (e *estate) reviews() (requests [len(reviewSizes)][]traffic.Request) {
+func (tb *testbed) reviews() (requests [len(reviewSizes)][]traffic.Request) {
 	source := sample.New(*seed)
 	for i, size := range reviewSizes {
 		for range podsPerSize {
-			requests[i] = append(requests[i], traffic.Post(source.Review(e.namespaceName(e.pools-1), size)))
+			requests[i] = append(requests[i], traffic.Post(source.Review(tb.namespaceName(tb.pools-1), size)))
 		}
 	}
 	return requests
 }
 
 // startPeer builds and starts the program in a directory beside this one.
-func (e *estate) startPeer(ctx context.Context, name string, check func([]byte) error, args ...string) (*contender, error) {
-	build := exec.CommandContext(ctx, "go", "build", "-o", e.dir, "./test/bench/"+name)
+func (tb *testbed) startPeer(ctx context.Context, name string, check func([]byte) error, args ...string) (*contender, error) {
+	build := exec.CommandContext(ctx, "go", "build", "-o", tb.dir, "./test/bench/"+name)
 	build.Dir = rig.Root()
 	if output, err := build.CombinedOutput(); err != nil {
 		return nil, fmt.Errorf("build %s: %w\n%s", name, err, output)
 	}
-	server := traffic.Server{Address: rig.FreeAddress(), CABundle: e.caBundle}
-	process, err := rig.Command{Program: e.file(name), Args: append([]string{server.Address, e.dir}, args...)}.Launch()
+	server := traffic.Server{Address: rig.FreeAddress(), CABundle: tb.caBundle}
+	process, err := rig.Command{Program: tb.file(name), Args: append([]string{server.Address, tb.dir}, args...)}.Launch()
 	if err != nil {
 		return nil, err
 	}

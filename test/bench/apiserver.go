@@ -22,12 +22,12 @@ type creates struct {
 }
 
 func apiServer(ctx context.Context) error {
-	e, err := newSyncedEstate(ctx)
+	tb, err := newSyncedTestbed(ctx)
 	if err != nil {
 		return err
 	}
-	defer e.close()
-	routed := sample.New(*seed).Job(e.namespaceName(e.pools-1), 4000)
+	defer tb.close()
+	routed := sample.New(*seed).Job(tb.namespaceName(tb.pools-1), 4000)
 	unmatched := routed.DeepCopy()
 	delete(unmatched.Spec.Containers[0].Resources.Limits, "nvidia.com/gpu")
 	delete(unmatched.Spec.Containers[0].Resources.Requests, "nvidia.com/gpu")
@@ -36,19 +36,19 @@ func apiServer(ctx context.Context) error {
 	var alone creates
 	series := make([]struct{ routed, unmatched creates }, len(poolCounts))
 	for range *rounds {
-		if err := alone.add(ctx, e, routed, nil); err != nil {
+		if err := alone.add(ctx, tb, routed, nil); err != nil {
 			return err
 		}
 		for i, pools := range poolCounts {
-			if err := e.write("config.yaml", size{pools: pools}.config()); err != nil {
+			if err := tb.write("config.yaml", size{pools: pools}.config()); err != nil {
 				return err
 			}
-			daemon, err := e.startWebhook(ctx, e.webhook())
+			daemon, err := tb.startWebhook(ctx, tb.webhook())
 			if err != nil {
 				return err
 			}
-			err = errors.Join(series[i].routed.add(ctx, e, routed, daemon), series[i].unmatched.add(ctx, e, unmatched, daemon))
-			if err := errors.Join(err, e.stopWebhook(ctx, daemon)); err != nil {
+			err = errors.Join(series[i].routed.add(ctx, tb, routed, daemon), series[i].unmatched.add(ctx, tb, unmatched, daemon))
+			if err := errors.Join(err, tb.stopWebhook(ctx, daemon)); err != nil {
 				return err
 			}
 		}
@@ -65,15 +65,15 @@ func apiServer(ctx context.Context) error {
 		report(fmt.Sprintf("Routed, %d pools", poolCounts[i]), s.routed, "all pinned", met(s.routed.pinned == len(s.routed.latencies)))
 		report(fmt.Sprintf("Not matched, %d pools", poolCounts[i]), s.unmatched, "none reviewed", met(s.unmatched.reviewed == 0))
 	}
-	return bursts(ctx, e, routed)
+	return bursts(ctx, tb, routed)
 }
 
 // bursts creates many pods at the same moment, three times over.
-func bursts(ctx context.Context, e *estate, pod *corev1.Pod) error {
-	if err := e.write("config.yaml", usual.config()); err != nil {
+func bursts(ctx context.Context, tb *testbed, pod *corev1.Pod) error {
+	if err := tb.write("config.yaml", usual.config()); err != nil {
 		return err
 	}
-	daemon, err := e.startWebhook(ctx, e.webhook())
+	daemon, err := tb.startWebhook(ctx, tb.webhook())
 	if err != nil {
 		return err
 	}
@@ -81,16 +81,16 @@ func bursts(ctx context.Context, e *estate, pod *corev1.Pod) error {
 	table(fmt.Sprintf("Burst of %d pods", traffic.BurstSize), "Took", "Unrouted", "Refused", "Target", "Met")
 	for i := range 3 {
 		start := time.Now()
-		unrouted, refusals := traffic.Burst(ctx, e.cluster.Client, pod)
+		unrouted, refusals := traffic.Burst(ctx, tb.cluster.Client, pod)
 		row("%d | %.1f s | %d | %d | none | %s", i+1, time.Since(start).Seconds(), unrouted, len(refusals), met(unrouted+len(refusals) == 0))
 	}
 	return nil
 }
 
 // add creates pods one at a time. The webhook is nil if none is registered.
-func (c *creates) add(ctx context.Context, e *estate, pod *corev1.Pod, webhook *rig.Daemon) error {
+func (c *creates) add(ctx context.Context, tb *testbed, pod *corev1.Pod, webhook *rig.Daemon) error {
 	// The first pod has the API server compile the registration's conditions.
-	if _, err := e.cluster.CreatePod(ctx, pod); err != nil {
+	if _, err := tb.cluster.CreatePod(ctx, pod); err != nil {
 		return err
 	}
 	before, err := reviewsBy(webhook)
@@ -99,7 +99,7 @@ func (c *creates) add(ctx context.Context, e *estate, pod *corev1.Pod, webhook *
 	}
 	for range createsPerTurn {
 		start := time.Now()
-		stored, err := e.cluster.CreatePod(ctx, pod)
+		stored, err := tb.cluster.CreatePod(ctx, pod)
 		if err != nil {
 			return err
 		}

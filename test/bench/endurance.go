@@ -24,22 +24,22 @@ const (
 )
 
 func endurance(ctx context.Context) error {
-	e, err := newSyncedEstate(ctx)
+	tb, err := newSyncedTestbed(ctx)
 	if err != nil {
 		return err
 	}
-	defer e.close()
+	defer tb.close()
 	ca, err := rig.Certificate{Age: time.Hour, Left: *duration + time.Hour}.Issue()
 	if err != nil {
 		return err
 	}
-	e.caBundle = ca.Cert
-	if err := errors.Join(e.write("ca.crt", string(ca.Cert)), e.change(ca, 0)); err != nil {
+	tb.caBundle = ca.Cert
+	if err := errors.Join(tb.write("ca.crt", string(ca.Cert)), tb.change(ca, 0)); err != nil {
 		return err
 	}
-	command := e.webhook()
+	command := tb.webhook()
 	command.Env = []string{fmt.Sprintf("GOMEMLIMIT=%dMiB", *memoryCap)} // as in the chart
-	webhook, err := e.startWebhook(ctx, command)
+	webhook, err := tb.startWebhook(ctx, command)
 	if err != nil {
 		return err
 	}
@@ -51,7 +51,7 @@ func endurance(ctx context.Context) error {
 	timed, stop := context.WithTimeout(ctx, *duration)
 	defer stop()
 	work, timed := errgroup.WithContext(timed)
-	steady := e.steady(webhook, 16*time.Millisecond)
+	steady := tb.steady(webhook, 16*time.Millisecond)
 	var tally traffic.Tally
 	work.Go(func() error {
 		tally = steady.Run(timed)
@@ -59,7 +59,7 @@ func endurance(ctx context.Context) error {
 	})
 	work.Go(func() (err error) {
 		for i := 1; timed.Err() == nil && err == nil; i++ {
-			err = e.change(ca, i)
+			err = tb.change(ca, i)
 			sleep(timed, changeEvery)
 		}
 		return err
@@ -71,7 +71,7 @@ func endurance(ctx context.Context) error {
 		}
 		return nil
 	})
-	hostiles := traffic.Hostiles(sample.New(*seed).Review(home, 0), crowd)
+	hostiles := traffic.Hostiles(sample.New(*seed).Review(releaseName, 0), crowd)
 	fates := make([][]traffic.Fate, len(hostiles))
 	work.Go(func() error {
 		for timed.Err() == nil {
@@ -105,10 +105,10 @@ func capMemory(ctx context.Context, p *rig.Process) error {
 }
 
 // change writes a new certificate, and a config that has gained or lost a pool.
-func (e *estate) change(ca rig.Pair, step int) error {
+func (tb *testbed) change(ca rig.Pair, step int) error {
 	leaf, err := rig.Certificate{Hosts: []string{"127.0.0.1"}, Age: time.Hour, Left: time.Hour, Issuer: &ca}.Issue()
-	return errors.Join(err, e.write("tls.key", string(leaf.Key)), e.write("tls.crt", string(leaf.Cert)),
-		e.write("config.yaml", size{pools: e.pools + step%2}.config()))
+	return errors.Join(err, tb.write("tls.key", string(leaf.Key)), tb.write("tls.crt", string(leaf.Cert)),
+		tb.write("config.yaml", size{pools: tb.pools + step%2}.config()))
 }
 
 func reportEndurance(webhook *rig.Daemon, tally traffic.Tally, rss []float64) {

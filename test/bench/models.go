@@ -28,7 +28,7 @@ type models struct {
 func newModels(ctx context.Context, cluster *rig.Cluster) (*models, error) {
 	m, core, source := &models{}, cluster.Client.CoreV1(), sample.New(*seed)
 	create, dryRun := metav1.CreateOptions{}, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}}
-	meta := metav1.ObjectMeta{Name: home}
+	meta := metav1.ObjectMeta{Name: releaseName}
 	access, disk := []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce}, rig.Resources{"storage": "100Gi"}.List()
 	var errs [4]error
 	m.namespace, errs[0] = core.Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: meta}, create)
@@ -36,7 +36,7 @@ func newModels(ctx context.Context, cluster *rig.Cluster) (*models, error) {
 	claim := &corev1.PersistentVolumeClaim{ObjectMeta: meta, Spec: corev1.PersistentVolumeClaimSpec{
 		AccessModes: access, StorageClassName: new("gp3"), Resources: corev1.VolumeResourceRequirements{Requests: disk},
 	}}
-	m.claim, errs[2] = core.PersistentVolumeClaims(home).Create(ctx, claim, dryRun)
+	m.claim, errs[2] = core.PersistentVolumeClaims(releaseName).Create(ctx, claim, dryRun)
 	m.volume, errs[3] = core.PersistentVolumes().Create(ctx, &corev1.PersistentVolume{ObjectMeta: meta, Spec: corev1.PersistentVolumeSpec{
 		AccessModes: access, StorageClassName: "gp3", Capacity: disk,
 		PersistentVolumeSource: corev1.PersistentVolumeSource{
@@ -47,7 +47,7 @@ func newModels(ctx context.Context, cluster *rig.Cluster) (*models, error) {
 		return nil, err
 	}
 	for _, size := range []int{3000, 4000, 5000, 6000, 7000, 9000, 12000} {
-		pod := source.Job(home, size)
+		pod := source.Job(releaseName, size)
 		pod.Spec.Containers[0].Resources = corev1.ResourceRequirements{Requests: rig.Resources{"cpu": "500m", "memory": "1Gi"}.List()}
 		pod, err := running(ctx, cluster, pod)
 		if err != nil {
@@ -62,7 +62,7 @@ func newModels(ctx context.Context, cluster *rig.Cluster) (*models, error) {
 			Selector: &metav1.LabelSelector{MatchLabels: labels},
 			Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: labels}, Spec: spec},
 		}}
-		if _, err := cluster.Client.AppsV1().DaemonSets(home).Create(ctx, daemonSet, create); err != nil {
+		if _, err := cluster.Client.AppsV1().DaemonSets(releaseName).Create(ctx, daemonSet, create); err != nil {
 			return nil, err
 		}
 	}

@@ -79,27 +79,27 @@ func (s *storage) flush() error {
 }
 
 // populate fills the cluster with copies of objects that the API server has made.
-func (e *estate) populate(ctx context.Context, instances []instance) error {
-	m, err := newModels(ctx, e.cluster)
+func (tb *testbed) populate(ctx context.Context, instances []instance) error {
+	m, err := newModels(ctx, tb.cluster)
 	if err != nil {
 		return err
 	}
 	// An API server that reads the objects as it starts needs less time and memory than one that watches the writes.
-	e.cluster.StopAPIServer()
-	store := &storage{url: e.cluster.Etcd}
-	for i := range e.namespaces {
-		store.add("namespaces", m.namespaceOf(e.size, i))
+	tb.cluster.StopAPIServer()
+	store := &storage{url: tb.cluster.Etcd}
+	for i := range tb.namespaces {
+		store.add("namespaces", m.namespaceOf(tb.size, i))
 	}
 	nodesByPool := map[int][]instance{}
 	for _, instance := range instances {
 		store.add("minions", m.nodeOf(instance))
 		nodesByPool[instance.pool] = append(nodesByPool[instance.pool], instance)
 	}
-	for i := range e.pods {
-		nodes := nodesByPool[i%e.pools]
-		node := nodes[i/e.pools%len(nodes)]
-		pod := m.podOf(e.size, i, node)
-		if i < e.volumes {
+	for i := range tb.pods {
+		nodes := nodesByPool[i%tb.pools]
+		node := nodes[i/tb.pools%len(nodes)]
+		pod := m.podOf(tb.size, i, node)
+		if i < tb.volumes {
 			claim, volume := m.volumeOf(pod, node.Zone)
 			store.add("persistentvolumeclaims", claim)
 			store.add("persistentvolumes", volume)
@@ -109,13 +109,13 @@ func (e *estate) populate(ctx context.Context, instances []instance) error {
 	if err := store.flush(); err != nil {
 		return err
 	}
-	if err := e.cluster.StartAPIServer(ctx); err != nil {
+	if err := tb.cluster.StartAPIServer(ctx); err != nil {
 		return err
 	}
 	// A watch is refused until the API server's cache of its kind is full.
 	return rig.Until(ctx, func() error {
 		for _, kind := range []string{"namespaces", "nodes", "pods", "persistentvolumes", "persistentvolumeclaims"} {
-			watch, err := e.cluster.Client.CoreV1().RESTClient().Get().Resource(kind).
+			watch, err := tb.cluster.Client.CoreV1().RESTClient().Get().Resource(kind).
 				Param("watch", "true").Param("resourceVersion", "0").Param("fieldSelector", "metadata.name=none").Watch(ctx)
 			if err != nil {
 				return err

@@ -22,7 +22,7 @@ const settleTime = 20 * time.Second
 
 // clusterRun holds the figures of one cluster.
 type clusterRun struct {
-	*estate
+	*testbed
 
 	// running is the cluster's webhook.
 	running  *rig.Daemon
@@ -86,12 +86,12 @@ func scale(ctx context.Context) error {
 // measureClusters runs each command on the clusters in turn, so that other load on the machine affects them equally.
 func measureClusters(ctx context.Context, clusters ...*clusterRun) error {
 	// Exit code 1 is a finding, for the commands that look for problems.
-	timed := func(name string, limit time.Duration, worstExit int, command func(*estate) rig.Command) error {
+	timed := func(name string, limit time.Duration, worstExit int, command func(*testbed) rig.Command) error {
 		log.Print(name)
 		runs := make([][]cost, len(clusters))
 		for range *rounds {
 			for i, s := range clusters {
-				c, err := s.measure(ctx, command(s.estate), worstExit)
+				c, err := s.measure(ctx, command(s.testbed), worstExit)
 				if err != nil {
 					return err
 				}
@@ -104,8 +104,8 @@ func measureClusters(ctx context.Context, clusters ...*clusterRun) error {
 		return nil
 	}
 	err := errors.Join(
-		timed("`sync --dry-run`, no tags yet", 0, 0, func(e *estate) rig.Command { return e.awsCommand("sync", "--dry-run") }),
-		timed("`sync --once`, no tags yet", 0, 0, (*estate).syncOnce))
+		timed("`sync --dry-run`, no tags yet", 0, 0, func(tb *testbed) rig.Command { return tb.awsCommand("sync", "--dry-run") }),
+		timed("`sync --once`, no tags yet", 0, 0, (*testbed).syncOnce))
 	if err != nil {
 		return err
 	}
@@ -117,14 +117,16 @@ func measureClusters(ctx context.Context, clusters ...*clusterRun) error {
 		defer s.running.Kill()
 	}
 	err = errors.Join(
-		timed("`sync --once`, converged", 0, 0, (*estate).syncOnce),
-		timed("`explain POD`, from AWS", time.Second, 0, func(e *estate) rig.Command { return e.awsCommand("explain", e.pendingPod()) }),
-		timed("`explain POD`, from the inventory", time.Second, 0, func(e *estate) rig.Command { return e.command("explain", e.pendingPod()) }),
-		timed("`explain -f` of 1,000 pods", 0, 1, func(e *estate) rig.Command { return e.command("explain", "-f", e.file("pods.yaml")) }),
-		timed("`doctor`", 10*time.Second, 1, func(e *estate) rig.Command { return e.awsCommand("doctor") }),
-		timed("`init`", 0, 0, func(e *estate) rig.Command { return e.awsCommand("init") }),
-		timed("`provision --dry-run`", 0, 0, func(e *estate) rig.Command {
-			return e.awsCommand("provision", "--dry-run", "--namespace", home, e.quotaFlag())
+		timed("`sync --once`, converged", 0, 0, (*testbed).syncOnce),
+		timed("`explain POD`, from AWS", time.Second, 0, func(tb *testbed) rig.Command { return tb.awsCommand("explain", tb.pendingPod()) }),
+		timed("`explain POD`, from the inventory", time.Second, 0, func(tb *testbed) rig.Command {
+			return tb.command("explain", tb.pendingPod())
+		}),
+		timed("`explain -f` of 1,000 pods", 0, 1, func(tb *testbed) rig.Command { return tb.command("explain", "-f", tb.file("pods.yaml")) }),
+		timed("`doctor`", 10*time.Second, 1, func(tb *testbed) rig.Command { return tb.awsCommand("doctor") }),
+		timed("`init`", 0, 0, func(tb *testbed) rig.Command { return tb.awsCommand("init") }),
+		timed("`provision --dry-run`", 0, 0, func(tb *testbed) rig.Command {
+			return tb.awsCommand("provision", "--dry-run", "--namespace", releaseName, tb.quotaFlag())
 		}))
 	for _, s := range clusters {
 		err = errors.Join(err, s.addDaemons(ctx), s.addObjects(ctx))
@@ -133,22 +135,22 @@ func measureClusters(ctx context.Context, clusters ...*clusterRun) error {
 }
 
 func newClusterRun(ctx context.Context, s size) (*clusterRun, error) {
-	e, err := newEstate(ctx, s)
+	tb, err := newTestbed(ctx, s)
 	if err != nil {
 		return nil, err
 	}
-	return &clusterRun{estate: e}, errors.Join(e.write("pods.yaml", e.manifests()), e.write("audit.yaml", "mode: audit\n"+s.config()))
+	return &clusterRun{testbed: tb}, errors.Join(tb.write("pods.yaml", tb.manifests()), tb.write("audit.yaml", "mode: audit\n"+s.config()))
 }
 
 func (s size) pendingPod() string { return s.namespaceName(0) + "/" + podName(0) }
 func (s size) quotaFlag() string  { return fmt.Sprint("--node-group-quota=", 2*s.groups) }
 
 // manifests returns pods that differ in every field that affects placement.
-func (e *estate) manifests() string {
+func (tb *testbed) manifests() string {
 	var documents []string
 	source := sample.New(*seed)
 	for i := range 1000 {
-		pod := source.Pod(e.namespaceName(i), podName(i))
+		pod := source.Pod(tb.namespaceName(i), podName(i))
 		pod.APIVersion, pod.Kind = "v1", "Pod"
 		document, _ := yaml.Marshal(pod) // A pod always encodes.
 		documents = append(documents, string(document))
@@ -160,7 +162,7 @@ func (s *clusterRun) addDaemons(ctx context.Context) error {
 	daemons := map[string]*rig.Daemon{"webhook": s.running}
 	// The provisioner runs in audit mode, because the replay proxy would hide the groups that it creates.
 	for _, args := range [][]string{{"sync"}, {"provision", s.quotaFlag(), "--config", s.file("audit.yaml")}} {
-		daemon, err := s.awsCommand(append(args, "--namespace", home, "--interval", "5s")...).Start(ctx)
+		daemon, err := s.awsCommand(append(args, "--namespace", releaseName, "--interval", "5s")...).Start(ctx)
 		if err != nil {
 			return err
 		}
@@ -181,10 +183,10 @@ func (s *clusterRun) addDaemons(ctx context.Context) error {
 	return nil
 }
 
-func (e *estate) steady(webhook *rig.Daemon, every time.Duration) traffic.Steady {
-	requests := e.reviews()
+func (tb *testbed) steady(webhook *rig.Daemon, every time.Duration) traffic.Steady {
+	requests := tb.reviews()
 	return traffic.Steady{
-		Server:   traffic.Server{Address: webhook.Address, CABundle: e.caBundle},
+		Server:   traffic.Server{Address: webhook.Address, CABundle: tb.caBundle},
 		Requests: slices.Concat(requests[:]...), Clients: clients, Every: every,
 	}
 }
@@ -194,7 +196,7 @@ func (s *clusterRun) addObjects(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	registered, err := s.cluster.Client.AdmissionregistrationV1().MutatingWebhookConfigurations().Get(ctx, home, metav1.GetOptions{})
+	registered, err := s.cluster.Client.AdmissionregistrationV1().MutatingWebhookConfigurations().Get(ctx, releaseName, metav1.GetOptions{})
 	if err != nil {
 		return err
 	}

@@ -17,38 +17,38 @@ const (
 )
 
 func syncCalls(ctx context.Context) error {
-	e, err := newEstate(ctx, size{groups: 100, pools: 10, namespaces: 10})
+	tb, err := newTestbed(ctx, size{groups: 100, pools: 10, namespaces: 10})
 	if err != nil {
 		return err
 	}
-	defer e.close()
+	defer tb.close()
 
 	// The throttled pass is the one that really writes, and so the one that the replay proxy records.
 	var throttled atomic.Int64
 	bucket := rate.NewLimiter(callRate, callBurst)
-	e.aws.BeforeCall(func(rig.Call) rig.Failure {
+	tb.aws.BeforeCall(func(rig.Call) rig.Failure {
 		if bucket.Allow() {
 			return rig.NoFailure
 		}
 		throttled.Add(1)
 		return rig.Throttled
 	})
-	slowed, err := timeCommand(ctx, e.syncOnce())
+	slowed, err := timeCommand(ctx, tb.syncOnce())
 	if err != nil {
 		return err
 	}
-	e.aws.BeforeCall(nil)
-	attempts := e.replay.calls.Load()
+	tb.aws.BeforeCall(nil)
+	attempts := tb.replay.calls.Load()
 
-	e.replay.latency.Store(int64(callLatency))
-	first, err := e.measure(ctx, e.syncOnce(), 0)
+	tb.replay.latency.Store(int64(callLatency))
+	first, err := tb.measure(ctx, tb.syncOnce(), 0)
 	if err != nil {
 		return err
 	}
-	calls := e.replay.calls.Load()
+	calls := tb.replay.calls.Load()
 	oneByOne := time.Duration(calls) * callLatency
 
-	converged, writes, err := e.convergedPass(ctx)
+	converged, writes, err := tb.convergedPass(ctx)
 	if err != nil {
 		return err
 	}
@@ -64,10 +64,10 @@ func syncCalls(ctx context.Context) error {
 }
 
 // convergedPass counts the calls of the loop's second pass, and the writes of both.
-func (e *estate) convergedPass(ctx context.Context) (calls, writes int, err error) {
-	command := e.awsCommand("sync", "--namespace", home, "--interval", "2s")
-	command.Env, command.AWS = nil, e.aws
-	e.aws.ResetCalls()
+func (tb *testbed) convergedPass(ctx context.Context) (calls, writes int, err error) {
+	command := tb.awsCommand("sync", "--namespace", releaseName, "--interval", "2s")
+	command.Env, command.AWS = nil, tb.aws
+	tb.aws.ResetCalls()
 	daemon, err := command.Start(ctx)
 	if err != nil {
 		return 0, 0, err
@@ -78,7 +78,7 @@ func (e *estate) convergedPass(ctx context.Context) (calls, writes int, err erro
 		if err := awaitMetric(ctx, daemon, float64(pass+1), "nodewake_sync_passes_total", `result="success"`); err != nil {
 			return 0, 0, err
 		}
-		after[pass] = len(e.aws.Calls("*"))
+		after[pass] = len(tb.aws.Calls("*"))
 	}
-	return after[1] - after[0], len(e.aws.Writes()), nil
+	return after[1] - after[0], len(tb.aws.Writes()), nil
 }

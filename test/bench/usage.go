@@ -99,16 +99,16 @@ func sleep(ctx context.Context, d time.Duration) {
 
 // measure times a run in which the replay proxy had every answer already, and leaves the count of its calls in the replay proxy.
 // The run may end with an exit code up to worstExit.
-func (e *estate) measure(ctx context.Context, command rig.Command, worstExit int) (cost, error) {
+func (tb *testbed) measure(ctx context.Context, command rig.Command, worstExit int) (cost, error) {
 	for range 2 {
-		e.replay.calls.Store(0)
-		e.replay.misses.Store(0)
+		tb.replay.calls.Store(0)
+		tb.replay.misses.Store(0)
 		switch c, err := timeCommand(ctx, command); {
 		case err != nil:
 			return cost{}, err
 		case c.ExitCode < 0 || c.ExitCode > worstExit || c.Stdout == "":
 			return cost{}, fmt.Errorf("%v: exit code %d\n%.2000s%.2000s", command.Args, c.ExitCode, c.Stderr, c.Stdout)
-		case e.replay.misses.Load() == 0:
+		case tb.replay.misses.Load() == 0:
 			return c, nil
 		}
 	}

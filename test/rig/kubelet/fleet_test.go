@@ -83,7 +83,9 @@ func TestInstancesBecomeNodes(t *testing.T) {
 
 	t.Run("a node that is never ready has no devices", func(t *testing.T) {
 		name := launch(t, "stuck", kubelet.Boot{ReadyAfter: kubelet.Never})
-		rig.Eventually(t, func(t *assert.CollectT) { assert.Equal(t, corev1.ConditionFalse, node(t, name).Status.Conditions[0].Status) })
+		rig.Eventually(t, func(t *assert.CollectT) {
+			assert.Equal(t, corev1.ConditionFalse, node(t, name).Status.Conditions[0].Status)
+		})
 		assert.NotContains(t, node(t, name).Status.Allocatable, corev1.ResourceName("nvidia.com/gpu"))
 	})
 
