@@ -112,13 +112,6 @@ func misspelling(tag string) string {
 	return ""
 }
 
-// addedAtRuntime reports whether a label is of a kind that appears on a node without being declared.
-func addedAtRuntime(key string) bool {
-	domain, _, prefixed := strings.Cut(key, "/")
-	return prefixed && slices.ContainsFunc([]string{"kubernetes.io", "k8s.io", "k8s.aws", "amazonaws.com", "aws.com", "nvidia.com", "amd.com", "habana.ai"},
-		func(suffix string) bool { return strings.HasSuffix(domain, suffix) }) && key != autoscaler.LabelAccelerator
-}
-
 func (g *group) sampled() bool { return len(g.Plan.Model.SampleNodes) > 0 }
 
 func (g *group) anyMember(test func(*corev1.Node) bool) bool {
@@ -135,7 +128,7 @@ func (c *check) judgeLabel(g *group, key autoscaler.Key, value string) (Severity
 		return "", ""
 	case known:
 		return Warning, fmt.Sprintf("is wrong: the group's nodes have %q%s", have, effect)
-	case !g.sampled() && (g.CustomKubelet() || addedAtRuntime(key.Name) || c.Config.Sync.LearnLabels.Match(key.Name)):
+	case !g.sampled() && (g.CustomKubelet() || nodemodel.AddedAtRuntime(key.Name) || c.Config.Sync.LearnLabels.Match(key.Name)):
 		return Info, ""
 	default:
 		return Warning, "is backed by no label of the group or its nodes" + effect

@@ -11,6 +11,7 @@ import (
 
 	"github.com/nodewake/nodewake/internal/autoscaler"
 	"github.com/nodewake/nodewake/internal/cloud"
+	"github.com/nodewake/nodewake/internal/config"
 	"github.com/nodewake/nodewake/internal/fit"
 )
 
@@ -63,6 +64,8 @@ type Model struct {
 	ShedTaints []string
 	// Flags are the autoscaler's, or nil.
 	Flags autoscaler.Flags
+	// Pools are those of the config, or nil.
+	Pools []config.Pool
 }
 
 // New models a group from what AWS says about it.
@@ -108,7 +111,7 @@ func (m *Model) Node() fit.Node {
 	}
 	// A tag holds one effect for a key, but a node holds them all.
 	node.Taints = lasting(slices.DeleteFunc(append(node.Taints, Shadowed(g)...), func(t corev1.Taint) bool {
-		return m.Sheds(t.Key) && !allShow(m.SettledNodes, taintKey(t))
+		return m.Sheds(t.Key) && !m.mayKeep(t)
 	}))
 	if len(g.Zones) > 1 {
 		node.Zones = slices.SortedFunc(slices.Values(g.Zones), func(a, b fit.Zone) int { return cmp.Compare(a.Name, b.Name) })

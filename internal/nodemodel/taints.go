@@ -3,17 +3,30 @@ package nodemodel
 import (
 	"cmp"
 	"slices"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/nodewake/nodewake/internal/autoscaler"
+	"github.com/nodewake/nodewake/internal/config"
 )
 
 // Sheds reports whether the group's nodes are known to lose a taint as they start.
 func (m *Model) Sheds(key string) bool {
 	return !m.namesOwnDevice(key) && (autoscaler.IsKnownStartupTaint(key, m.Flags) || slices.Contains(m.ShedTaints, key))
+}
+
+// mayKeep reports whether the next node may keep a taint that has been shed: all settled nodes have it,
+// or a pool tolerates it by name, so that someone probably took it off one node by hand.
+func (m *Model) mayKeep(taint corev1.Taint) bool {
+	return allShow(m.SettledNodes, taintKey(taint)) ||
+		anyPoolTolerates(m.Pools, taint.Key) && !autoscaler.IsKnownStartupTaint(taint.Key, m.Flags)
+}
+
+func anyPoolTolerates(pools []config.Pool, key string) bool {
+	return slices.ContainsFunc(pools, func(p config.Pool) bool {
+		return slices.ContainsFunc(p.Tolerations, func(t corev1.Toleration) bool { return t.Key == key })
+	})
 }
 
 // namesOwnDevice is true for a key such as nvidia.com/gpu on a GPU group. That taint is always meant to last.
@@ -47,7 +60,3 @@ func lasting(taints []corev1.Taint) []corev1.Taint {
 		return autoscaler.IsPassingTaint(t.Key) || autoscaler.IsKnownStartupTaint(t.Key, nil)
 	})
 }
-
-// IsAgentTaint reports whether an agent on the node, such as Cilium's or a CSI driver's, lifts the taint once it is up.
-// The autoscaler knows that only from its --startup-taint flag.
-func IsAgentTaint(key string) bool { return strings.HasSuffix(key, "/agent-not-ready") }

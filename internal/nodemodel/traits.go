@@ -79,9 +79,7 @@ func (m *Model) mayLearn(key autoscaler.Key, cfg *config.Config) bool {
 			return selects
 		})
 	case autoscaler.Taint:
-		return selfManaged && (cfg.Sync.LearnTaints.Match(key.Name) || slices.ContainsFunc(cfg.Pools, func(p config.Pool) bool {
-			return slices.ContainsFunc(p.Tolerations, func(t corev1.Toleration) bool { return t.Key == key.Name })
-		}))
+		return selfManaged && (cfg.Sync.LearnTaints.Match(key.Name) || anyPoolTolerates(cfg.Pools, key.Name))
 	default:
 		return key.Kind == autoscaler.Resource
 	}

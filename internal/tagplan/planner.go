@@ -78,7 +78,7 @@ func (p *pass) newDraft(plan *Plan) (*draft, error) {
 	stored, recordErr := readRecord(g.Tags)
 	d := &draft{Plan: plan, pass: p, before: before, wanted: map[string]wanted{}}
 	d.Model = nodemodel.New(g)
-	d.Model.Flags, d.Model.Foreign = p.Flags, d.tagsThatAre(foreign)
+	d.Model.Flags, d.Model.Pools, d.Model.Foreign = p.Flags, p.Config.Pools, d.tagsThatAre(foreign)
 	d.Model.Observe(p.Nodes, p.Now)
 	if slices.Contains(p.Forget, g.Name) {
 		d.record, d.Model.SampleNodes = record{settings: settingsOf(g)}, nil
@@ -122,6 +122,3 @@ func (pl Planner) PlanRemoval(g *cloud.Group) *Plan {
 	}
 	return plan
 }
-
-// PlanRemoval plans to take off all the tags that nodewake added.
-func PlanRemoval(g *cloud.Group) *Plan { return Planner{}.PlanRemoval(g) }

@@ -104,7 +104,12 @@ func (d *draft) keepAutoscalerRunning() {
 		return
 	}
 	// The autoscaler reads the label from EKS too. So nothing may wake the group that would not have without our tags.
+	untagged := d.template(nil)
 	drop(func(w wanted) bool {
-		return w.key == label || w.addsResource() && (!nodemodel.DependsOnLaunch(w.key) || w.key.Name == string(corev1.ResourceEphemeralStorage))
+		if w.key.Kind == autoscaler.Label {
+			return w.key == label || untagged.Labels[w.key.Name] != w.value
+		}
+		quantity, _ := fit.ParseQuantity(w.value)
+		return w.key.Kind == autoscaler.Resource && quantity.Cmp(untagged.Allocatable[corev1.ResourceName(w.key.Name)]) > 0
 	})
 }

@@ -34,6 +34,7 @@ func (w *world) useDevice(device corev1.ResourceName, wholeGPUs int64) {
 
 func TestNoTagStopsTheAutoscaler(t *testing.T) {
 	const label, zero = "label/" + autoscaler.LabelAccelerator, "resources/" + gpu
+	wakeMorePods := []string{label, "label/" + fit.LabelZoneID, "resources/ephemeral-storage", "resources/pods"}
 	for name, c := range map[string]struct {
 		arrange func(*world)
 		want    []string
@@ -43,10 +44,10 @@ func TestNoTagStopsTheAutoscaler(t *testing.T) {
 		"only shares":                        {func(w *world) { w.visit(resources{gpu + ".shared": "8"}, nil) }, []string{zero}},
 		"AMD":                                {func(w *world) { w.useDevice(accelerator.AMDGPU, 1) }, []string{zero}},
 		"Gaudi":                              {func(w *world) { w.useDevice(accelerator.Gaudi, 1) }, []string{zero}},
-		"a declared zero":                    {func(w *world) { w.Nodegroup.Tags[prefix+zero] = "0" }, []string{zero, label, "resources/ephemeral-storage"}},
+		"a declared zero":                    {func(w *world) { w.Nodegroup.Tags[prefix+zero] = "0" }, append(wakeMorePods, zero)},
 		"a fractional GPU that has not come": {func(w *world) { w.useDevice(gpu, 0); w.join(nil, nil) }, nil},
 		"Neuron": {func(w *world) { w.useDevice(accelerator.Neuron, 0) },
-			[]string{label, "resources/" + string(accelerator.Neuron), "resources/ephemeral-storage"}},
+			append(wakeMorePods, "resources/"+string(accelerator.Neuron))},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t)
@@ -116,6 +117,10 @@ func TestStartupTaintsGetNoTag(t *testing.T) {
 	w.visit(resources{gpu: "4"}, nil)
 	assert.Equal(t, want, w.withheld(), "one node that keeps the taint does not put the group to sleep")
 	assert.Len(t, w.sync().Model.Node().Taints, 3)
+
+	w.Config.Pools[0].Tolerations = []corev1.Toleration{{Key: "warming", Operator: corev1.TolerationOpExists}}
+	assert.Equal(t, want, w.withheld())
+	assert.Len(t, w.sync().Model.Node().Taints, 4, "a taint that a pool names is expected on the next node")
 }
 
 func TestAGroupWithARivalIsTaggedOnlyWhenThatIsNeeded(t *testing.T) {

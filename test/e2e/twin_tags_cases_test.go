@@ -66,8 +66,8 @@ func harmfulTagCases() []tagCase {
 	offering := func(capacity rig.Resources) rig.Node { return rig.Node{Capacity: capacity} }
 	var (
 		p4d, inf2     = groupOfType("p4d.24xlarge", nvidiaAMI), groupOfType("inf2.8xlarge", neuronAMI)
-		m5, largeM5   = groupOfType("m5.2xlarge", standardAMI), groupOfType("m5.4xlarge", standardAMI)
-		g4dn, c5      = groupOfType("g4dn.4xlarge", nvidiaAMI), groupOfType("c5.xlarge", standardAMI)
+		m5, smallM5   = groupOfType("m5.2xlarge", standardAMI), groupOfType("m5.xlarge", standardAMI)
+		g4dn, c5      = groupOfType("g4dn.xlarge", nvidiaAMI), groupOfType("c5.xlarge", standardAMI)
 		migGroup      = labelled(p4d, migConfig, "all-1g.5gb")
 		spot          = rig.NodeGroup{InstanceTypes: c5.InstanceTypes, CapacityType: "SPOT"}
 		whole, sliced = offering(rig.Resources{gpu: "8"}), offering(rig.Resources{gpu: "0", slice: "56"})
@@ -114,9 +114,9 @@ func harmfulTagCases() []tagCase {
 		{name: "mig-plugin-failed-once", group: p4d, history: had(sliced, rig.Node{}), asks: rig.Resources{slice: "1"}, want: 1},
 		{name: "patched-resource", group: m5, history: had(offering(dongle), rig.Node{}), asks: dongle},
 
-		{name: "gpu-group-with-rival", group: g4dn, rival: &largeM5, asks: cpuPod, wantOnRival: 1},
+		{name: "gpu-group-with-rival", group: g4dn, rival: &smallM5, asks: cpuPod, wantOnRival: 1},
 		{name: "on-demand-with-spot-rival", group: c5, rival: &spot, asks: cpuPod, wantOnRival: 1},
-		{name: "too-big-with-rival", group: g4dn, rival: &largeM5, asks: rig.Resources{"memory": "63.8Gi"}},
+		{name: "too-big-with-rival", group: g4dn, rival: &smallM5, asks: rig.Resources{"memory": "15900Mi"}},
 
 		{name: "nccl-test", group: launchedFrom(groupOfType("p5.48xlarge", nvidiaAMI), withEFA(32)), want: 1,
 			asks: rig.Resources{gpu: "8", "vpc.amazonaws.com/efa": "32", "hugepages-2Mi": "5Gi", "memory": "32000Mi"}},

@@ -122,7 +122,7 @@ func startAutoscaler(t *testing.T, s site, binary string, flags ...string) *rig.
 		"--cloud-provider=aws", "--cloud-config=" + rig.WriteFile(t, "cloud.ini", s.aws.AutoscalerCloudConfig()),
 		"--kubeconfig=" + s.cluster.Kubeconfig, "--address=" + address, "--leader-elect=false",
 		"--node-group-auto-discovery=asg:tag=" + strings.Join(autoscaler.DiscoveryTags(s.aws.Cluster), ","),
-		"--scan-interval=1s", "--scale-down-enabled=false",
+		"--scan-interval=200ms", "--scale-down-enabled=false",
 	}, flags...)})
 	return &rig.Daemon{Process: process, MetricsAddress: address}
 }

@@ -50,7 +50,7 @@ type tagTwin struct {
 func newTagTwin(t *testing.T, cluster *rig.Cluster) *tagTwin {
 	t.Helper()
 	s := &tagTwin{site: site{aws: newAWS(t), cluster: cluster}, live: map[string]*corev1.Node{}, daemonSets: append(rig.EKSDaemonSets(),
-		rig.DevicePlugin("nvidia-device-plugin", "g4dn.4xlarge", "g5.xlarge", "g6f.xlarge", "p4d.24xlarge", "p5.48xlarge"),
+		rig.DevicePlugin("nvidia-device-plugin", "g4dn.xlarge", "g5.xlarge", "g6f.xlarge", "p4d.24xlarge", "p5.48xlarge"),
 		rig.DevicePlugin("aws-efa-k8s-device-plugin", "p4d.24xlarge", "p5.48xlarge"),
 		rig.DevicePlugin("neuron-device-plugin", "inf2.xlarge", "inf2.8xlarge"),
 		rig.DevicePlugin("amdgpu-device-plugin", "g4ad.xlarge"),
