@@ -1,7 +1,9 @@
 package manifests
 
 import (
+	"fmt"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	appsv1 "k8s.io/api/apps/v1"
@@ -9,6 +11,7 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 
 	"github.com/nodewake/nodewake/internal/autoscaler"
+	"github.com/nodewake/nodewake/internal/steering"
 	"github.com/nodewake/nodewake/test/rig"
 )
 
@@ -61,4 +64,37 @@ func TestAutoscalerBalancesByLabelOnlyOnRequest(t *testing.T) {
 	byLabel := flags("autoscaler: {enabled: true, balancingLabel: nodewake.io/balance-group}")
 	assert.Equal(t, []string{"nodewake.io/balance-group"}, byLabel["balancing-label"])
 	assert.NotContains(t, byLabel, "balancing-ignore-label")
+}
+
+func TestAutoscalerHasTheFlagsThatTheConfigNeeds(t *testing.T) {
+	t.Parallel()
+	const idlePool = "pools: [{name: a, nodeSelector: {a: b}, idleTimeout: 1m}]"
+	for _, tc := range []struct {
+		values, extraArgs string
+		wakes, idles      bool
+	}{
+		{wakes: true},
+		{values: "config: {" + idlePool + "}", wakes: true, idles: true},
+		{values: "config: {wake: {enabled: false}, " + idlePool + "}", idles: true},
+		{values: "mode: audit, config: {" + idlePool + "}"},
+		{values: "sync: {enabled: false}"},
+		{extraArgs: "--new-pod-scale-up-delay=1m"},
+		{extraArgs: "--new-pod-scale-up-delay=0s, --scan-interval=5s", wakes: true},
+		{extraArgs: "--allowed-scheduler-names=default-scheduler", wakes: true},
+	} {
+		values := "{autoscaler: {enabled: true, extraArgs: [" + tc.extraArgs + "]}, " + tc.values + "}"
+		flags := autoscaler.ParseFlags(autoscalerPod(t, values).Spec.Containers[0].Args)
+		if tc.wakes {
+			assert.Empty(t, steering.WakeGaps(flags, 30), values)
+			assert.Equal(t, []string{steering.SchedulerName}, flags["bypassed-scheduler-names"], values)
+		} else {
+			assert.NotContains(t, flags, "bypassed-scheduler-names", values)
+			assert.NotContains(t, flags, "frequent-loops-enabled", values)
+		}
+		if tc.idles {
+			assert.Empty(t, steering.IdleGaps(flags, time.Minute), values)
+		} else {
+			assert.NotContains(t, fmt.Sprint(flags), "scale-down", values)
+		}
+	}
 }

@@ -7,6 +7,19 @@ metadata:
   labels:
     pod-security.kubernetes.io/enforce: restricted
 ---
+# The autoscaler gives coming nodes to pods in order of priority, so stand-ins need the highest.
+# Deleting this class deletes every stand-in.
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+metadata:
+  name: "nodewake-stand-in-nodewake"
+  labels:
+    app.kubernetes.io/instance: nodewake
+    app.kubernetes.io/name: nodewake
+value: 1000000000
+preemptionPolicy: Never
+description: For nodewake's stand-ins, which ask Cluster Autoscaler for a node and never run.
+---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata:
@@ -86,7 +99,7 @@ rules:
     resources: [configmaps]
     resourceNames: [cluster-autoscaler-status]
     verbs: [list, watch]
-  # To replace a pod whose pin no longer holds. The admission policy of the same name limits which pods.
+  # To replace a pod whose pin no longer holds. An admission policy limits which pods.
   - apiGroups: [""]
     resources: [pods]
     verbs: [delete]
@@ -96,6 +109,14 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create, patch]
+  # To hold waiting pods. An admission policy limits the patch to two annotations.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [patch]
+  - apiGroups: [scheduling.k8s.io]
+    resources: [priorityclasses]
+    resourceNames: [nodewake-stand-in-nodewake]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -182,6 +203,20 @@ rules:
     resources: [configmaps]
     resourceNames: [nodewake-inventory]
     verbs: [get, update]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [nodewake-steering]
+    verbs: [get, update]
+  # Admission policies limit these to stand-ins and their owners.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [pods/status]
+    verbs: [patch]
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [create]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -196,6 +231,10 @@ rules:
   - apiGroups: [""]
     resources: [configmaps]
     resourceNames: [nodewake-inventory]
+    verbs: [list, watch]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [nodewake-steering]
     verbs: [list, watch]
   - apiGroups: [""]
     resources: [secrets]
@@ -368,13 +407,13 @@ spec:
             failureThreshold: 6
           env:
             - name: GOMEMLIMIT
-              value: "241591910"
+              value: "966367641"
           resources:
             limits:
-              memory: 256Mi
+              memory: 1Gi
             requests:
               cpu: 20m
-              memory: 64Mi
+              memory: 128Mi
           terminationMessagePolicy: FallbackToLogsOnError
           securityContext:
             allowPrivilegeEscalation: false
@@ -528,41 +567,207 @@ metadata:
     app.kubernetes.io/instance: nodewake
     app.kubernetes.io/name: nodewake
 ---
-# RBAC can only let the syncer delete every pod. This policy narrows that to the pods that it may have to replace.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
-  name: "nodewake-sync"
+  name: "nodewake-stand-in-priority"
   labels:
-    app.kubernetes.io/component: sync
+    app.kubernetes.io/component: stand-in-priority
+    app.kubernetes.io/instance: nodewake
+    app.kubernetes.io/name: nodewake
+spec:
+  # This policy sees every new pod, and must never be the reason why an ordinary one is refused.
+  failurePolicy: Ignore
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
+  validations:
+    - expression: >-
+        object.spec.?priorityClassName.orValue("") != "nodewake-stand-in-nodewake" ||
+        object.spec.schedulerName == "nodewake-stand-in"
+      message: this PriorityClass is only for nodewake's stand-ins
+      reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: "nodewake-sync-create"
+  labels:
+    app.kubernetes.io/component: sync-create
     app.kubernetes.io/instance: nodewake
     app.kubernetes.io/name: nodewake
 spec:
   failurePolicy: Fail
-  matchConstraints:
-    resourceRules:
-      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [DELETE]}
   matchConditions:
     - name: by-the-syncer
       expression: request.userInfo.username == "system:serviceaccount:nodewake:nodewake-sync"
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
+      - {apiGroups: [batch], apiVersions: [v1], resources: [jobs], operations: [CREATE]}
+  variables:
+    - name: isJob
+      expression: request.kind.kind == "Job"
+    - name: spec
+      expression: dyn(object.spec)
+    - name: pod
+      expression: "variables.isJob ? variables.spec.template.spec : variables.spec"
+  validations:
+    # A ReplicaSet would adopt a pod with its template's hash, and count it as a replica.
+    - expression: >-
+        object.metadata.name.startsWith("nodewake-stand-in-") && !has(object.metadata.finalizers) &&
+        object.metadata.?labels[?"app.kubernetes.io/component"].orValue("") == "stand-in" &&
+        !("pod-template-hash" in object.metadata.labels)
+      message: nodewake's syncer may create only stand-ins and their owners
+      reason: Forbidden
+    - expression: >-
+        variables.pod.schedulerName == "nodewake-stand-in" && !has(variables.pod.nodeName) &&
+        variables.pod.?priorityClassName.orValue("") == "nodewake-stand-in-nodewake"
+      message: a stand-in must never run or preempt
+      reason: Forbidden
+    - expression: >-
+        variables.pod.?serviceAccountName.orValue("default") == "default" && !variables.pod.?automountServiceAccountToken.orValue(true) &&
+        !has(variables.pod.volumes) && !has(variables.pod.resourceClaims) &&
+        !has(variables.pod.hostNetwork) && !has(variables.pod.hostPID) && !has(variables.pod.hostIPC)
+      message: a stand-in must have no identity, volume, device claim or access to its host
+      reason: Forbidden
+    # The image may come from any mirror.
+    - expression: >-
+        !has(variables.pod.initContainers) && size(variables.pod.containers) == 1 &&
+        variables.pod.containers.all(c, c.image.contains("pause") && !has(c.command) && !has(c.args) && !has(c.env) && !has(c.envFrom) &&
+        !has(c.lifecycle) && !c.?securityContext.?allowPrivilegeEscalation.orValue(true))
+      message: a stand-in must have only an unprivileged pause container, with no command or environment
+      reason: Forbidden
+    - expression: >-
+        variables.isJob || has(object.metadata.ownerReferences) &&
+        object.metadata.ownerReferences.all(o, o.kind == "Job" && o.name.startsWith("nodewake-stand-in-") && !has(o.controller))
+      message: a stand-in must have an owner that ends its life
+      reason: Forbidden
+    # With a selector of its own, a Job could adopt other pods and delete them.
+    - expression: >-
+        !variables.isJob ||
+        variables.spec.?completions.orValue(1) == 0 && variables.spec.parallelism == 0 && !variables.spec.?manualSelector.orValue(false) &&
+        variables.spec.?ttlSecondsAfterFinished.orValue(121) <= 120 && !variables.spec.suspend && !has(variables.spec.managedBy)
+      message: the owner of stand-ins must make no pod, and must end within two minutes
+      reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: "nodewake-sync-update"
+  labels:
+    app.kubernetes.io/component: sync-update
+    app.kubernetes.io/instance: nodewake
+    app.kubernetes.io/name: nodewake
+spec:
+  failurePolicy: Fail
+  matchConditions:
+    - name: by-the-syncer
+      expression: request.userInfo.username == "system:serviceaccount:nodewake:nodewake-sync"
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods, pods/status], operations: [UPDATE]}
+  variables:
+    - name: hold
+      expression: '["cluster-autoscaler.kubernetes.io/pod-scale-up-delay", "nodewake.io/hold"]'
+    - name: before
+      expression: oldObject.metadata.?annotations.orValue({})
+    - name: after
+      expression: object.metadata.?annotations.orValue({})
+  validations:
+    - expression: >-
+        variables.after.all(key, key in variables.hold || key in variables.before && variables.before[key] == variables.after[key]) &&
+        variables.before.all(key, key in variables.hold || key in variables.after)
+      message: nodewake's syncer may change no annotation but the two of a hold
+      reason: Forbidden
+    - expression: >-
+        object.spec == oldObject.spec &&
+        object.metadata.?labels == oldObject.metadata.?labels &&
+        object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences &&
+        object.metadata.?finalizers == oldObject.metadata.?finalizers &&
+        object.metadata.?generateName == oldObject.metadata.?generateName
+      message: nodewake's syncer may change nothing in a pod but the two annotations of a hold
+      reason: Forbidden
+    # A pod with an address would get the traffic of any Service that selects it.
+    - expression: >-
+        request.?subResource.orValue("") == "" ||
+        object.spec.schedulerName == "nodewake-stand-in" && object.status.phase == "Pending" &&
+        !has(object.status.podIP) && !has(object.status.podIPs) && !has(object.status.nominatedNodeName) &&
+        object.status.?conditions.orValue([]).all(c, c.type == "PodScheduled" && c.status == "False")
+      message: nodewake's syncer may change a pod's status only to mark a stand-in unschedulable
+      reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: "nodewake-sync-delete"
+  labels:
+    app.kubernetes.io/component: sync-delete
+    app.kubernetes.io/instance: nodewake
+    app.kubernetes.io/name: nodewake
+spec:
+  failurePolicy: Fail
+  matchConditions:
+    - name: by-the-syncer
+      expression: request.userInfo.username == "system:serviceaccount:nodewake:nodewake-sync"
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [DELETE]}
   variables:
     - name: routed
       expression: has(oldObject.metadata.annotations) && "nodewake.io/routed-to" in oldObject.metadata.annotations
-    - name: hasNode
-      expression: has(oldObject.spec.nodeName) && oldObject.spec.nodeName != ""
+    - name: standIn
+      expression: >-
+        request.namespace == "nodewake" && oldObject.spec.schedulerName == "nodewake-stand-in"
   validations:
-    - expression: variables.routed && !variables.hasNode
-      message: nodewake's syncer may delete only routed pods that have no node
+    - expression: (variables.routed || variables.standIn) && oldObject.spec.?nodeName.orValue("") == ""
+      message: nodewake's syncer may delete only routed pods that have no node, and stand-ins
       reason: Forbidden
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
-  name: "nodewake-sync"
+  name: "nodewake-stand-in-priority"
   labels:
-    app.kubernetes.io/component: sync
+    app.kubernetes.io/component: stand-in-priority
     app.kubernetes.io/instance: nodewake
     app.kubernetes.io/name: nodewake
 spec:
-  policyName: "nodewake-sync"
+  policyName: "nodewake-stand-in-priority"
+  validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: "nodewake-sync-create"
+  labels:
+    app.kubernetes.io/component: sync-create
+    app.kubernetes.io/instance: nodewake
+    app.kubernetes.io/name: nodewake
+spec:
+  policyName: "nodewake-sync-create"
+  validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: "nodewake-sync-update"
+  labels:
+    app.kubernetes.io/component: sync-update
+    app.kubernetes.io/instance: nodewake
+    app.kubernetes.io/name: nodewake
+spec:
+  policyName: "nodewake-sync-update"
+  validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: "nodewake-sync-delete"
+  labels:
+    app.kubernetes.io/component: sync-delete
+    app.kubernetes.io/instance: nodewake
+    app.kubernetes.io/name: nodewake
+spec:
+  policyName: "nodewake-sync-delete"
   validationActions: [Deny]

@@ -43,7 +43,7 @@ var provisioningRequestAnnotations = []string{
 // ObstacleOf returns why no stand-in can speak for the pod, or nothing. It also works on a pod that is being created.
 // The caller must check what depends on other objects or on the pod's status: claims, priority and the groups that it fits.
 func ObstacleOf(pod *corev1.Pod) Obstacle {
-	spec := &pod.Spec
+	spec, relations := &pod.Spec, fit.RelationsOf(&pod.Spec)
 	switch {
 	case spec.SchedulerName != "" && spec.SchedulerName != corev1.DefaultSchedulerName:
 		return OtherScheduler
@@ -53,30 +53,13 @@ func ObstacleOf(pod *corev1.Pod) Obstacle {
 		return Gated
 	case slices.ContainsFunc(provisioningRequestAnnotations, func(key string) bool { return pod.Annotations[key] != "" }):
 		return ProvisioningRequest
-	case hasHostPort(spec.Containers, spec.HostNetwork) || hasHostPort(spec.InitContainers, spec.HostNetwork):
+	case len(relations.HostPorts) > 0:
 		return HostPorts
-	case fit.HasAntiAffinity(spec) || hasPodAffinity(spec.Affinity):
+	case len(relations.Affinity)+len(relations.AntiAffinity) > 0:
 		return PodAffinity
-	case slices.ContainsFunc(spec.TopologySpreadConstraints, isRequiredSpread):
+	case len(relations.Spread) > 0:
 		return RequiredSpread
 	default:
 		return ""
 	}
-}
-
-func hasHostPort(containers []corev1.Container, hostNetwork bool) bool {
-	for i := range containers {
-		if slices.ContainsFunc(containers[i].Ports, func(port corev1.ContainerPort) bool { return port.HostPort != 0 || hostNetwork }) {
-			return true
-		}
-	}
-	return false
-}
-
-func hasPodAffinity(a *corev1.Affinity) bool {
-	return a != nil && a.PodAffinity != nil && len(a.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution) > 0
-}
-
-func isRequiredSpread(c corev1.TopologySpreadConstraint) bool {
-	return c.WhenUnsatisfiable == corev1.DoNotSchedule
 }

@@ -48,9 +48,10 @@ sync:
   interval: 1m
   # The IAM role for IRSA. Leave it empty with EKS Pod Identity.
   roleArn: ""
+  # It keeps a trimmed copy of every running pod.
   resources:
-    requests: {cpu: 20m, memory: 64Mi}
-    limits: {memory: 256Mi}
+    requests: {cpu: 20m, memory: 128Mi}
+    limits: {memory: 1Gi}
   # Further environment variables, such as HTTPS_PROXY.
   env: []
 

@@ -32,10 +32,11 @@ func For(job string, scope Scope) (Policy, error) {
 	return Policy{Version: "2012-10-17", Statement: statements(scope)}, nil
 }
 
-// modelReads is what it takes to model the cluster's nodes, with further reads of the region.
-func modelReads(s Scope, more ...string) []Statement {
-	reads := append([]string{
+// modelReads is what it takes to model the cluster's nodes and to see their launches.
+func modelReads(s Scope) []Statement {
+	reads := []string{
 		"autoscaling:DescribeAutoScalingGroups",
+		"autoscaling:DescribeScalingActivities",
 		"ec2:DescribeAvailabilityZones",
 		"ec2:DescribeImages",
 		"ec2:DescribeInstanceTypes",
@@ -44,7 +45,7 @@ func modelReads(s Scope, more ...string) []Statement {
 		// Only pools that provision need these, but adding one should not need a new policy.
 		"ec2:DescribeInstanceTypeOfferings",
 		"ec2:DescribeSubnets",
-	}, more...)
+	}
 	if s.SelfManaged {
 		reads = append(reads, "autoscaling:DescribeLaunchConfigurations")
 	}
@@ -72,7 +73,7 @@ func syncStatements(s Scope) []Statement {
 }
 
 func doctorStatements(s Scope) []Statement {
-	return append(modelReads(s, "autoscaling:DescribeScalingActivities"), s.onCluster("ReadCluster", "eks:DescribeCluster"))
+	return append(modelReads(s), s.onCluster("ReadCluster", "eks:DescribeCluster"))
 }
 
 func autoscalerStatements(s Scope) []Statement {

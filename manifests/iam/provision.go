@@ -21,7 +21,7 @@ func provisionStatements(s Scope) []Statement {
 	ownASGs := asgTagIs("eks:cluster-name", s.Cluster)
 	ownASGs["StringLike"] = map[string][]string{"autoscaling:ResourceTag/eks:nodegroup-name": {catalog.NamePrefix + "*"}}
 
-	return slices.Concat(modelReads(s, "autoscaling:DescribeScalingActivities"), []Statement{
+	return slices.Concat(modelReads(s), []Statement{
 		s.onCluster("ReadCluster", "eks:DescribeCluster"),
 		allow("CreateOwnGroups", cluster, withOwnerTag, "eks:CreateNodegroup", "eks:TagResource"),
 		allow("TagOwnGroups", ownGroups, withOwnerTag, "eks:TagResource"),

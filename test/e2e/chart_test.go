@@ -116,8 +116,12 @@ func (r chartRelease) testRights(t *testing.T) {
 		{nil, access{Verb: "create", Group: registration, Resource: "mutatingwebhookconfigurations"}},
 		{[]string{"webhook"}, access{Verb: "watch", Resource: "secrets", Namespace: "nodewake", Name: "nodewake-tls"}},
 		{nil, access{Verb: "list", Resource: "secrets", Namespace: "nodewake"}},
-		{[]string{"webhook"}, access{Verb: "patch", Resource: "pods", Namespace: "default"}},
-		{nil, access{Verb: "create", Resource: "pods", Namespace: "nodewake"}},
+		{[]string{"webhook", "sync"}, access{Verb: "patch", Resource: "pods", Namespace: "default"}},
+		{[]string{"sync"}, access{Verb: "create", Resource: "pods", Namespace: "nodewake"}},
+		{nil, access{Verb: "create", Resource: "pods", Namespace: "default"}},
+		{nil, access{Verb: "create", Resource: "pods", Subresource: "binding", Namespace: "nodewake"}},
+		{nil, access{Verb: "patch", Resource: "pods", Subresource: "status", Namespace: "default"}},
+		{nil, access{Verb: "patch", Group: "batch", Resource: "jobs", Namespace: "nodewake"}},
 		{[]string{"sync"}, access{Verb: "delete", Resource: "pods", Namespace: "default"}},
 		{[]string{"sync"}, access{Verb: "update", Resource: "configmaps", Namespace: "nodewake", Name: "nodewake-inventory"}},
 		{nil, access{Verb: "update", Resource: "configmaps", Namespace: "nodewake", Name: "nodewake-config"}},
@@ -231,7 +235,7 @@ func (r chartRelease) testDryRunOnly(t *testing.T) {
 
 func (r chartRelease) testUninstall(t *testing.T) {
 	const kinds = "mutatingwebhookconfigurations,validatingadmissionpolicies,validatingadmissionpolicybindings," +
-		"clusterroles,clusterrolebindings,roles,deployments,services,poddisruptionbudgets,secrets"
+		"clusterroles,clusterrolebindings,roles,deployments,services,poddisruptionbudgets,secrets,priorityclasses"
 	_, err := r.Helm(t.Context(), "uninstall", "nodewake", "--namespace=nodewake")
 	require.NoError(t, err)
 	ctx := t.Context()

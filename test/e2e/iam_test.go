@@ -122,7 +122,8 @@ func TestIAMPolicyCoversSyncAndNoMore(t *testing.T) {
 
 	exercise()
 	unused := exercise("--config", rig.WriteFile(t, "config.yaml", "sync: {selfManaged: true}"))
-	assert.ElementsMatch(t, []string{"ec2:DescribeInstanceTypeOfferings", "ec2:DescribeSubnets"}, unused, "only pools that provision need more")
+	assert.ElementsMatch(t, []string{"autoscaling:DescribeScalingActivities", "ec2:DescribeInstanceTypeOfferings", "ec2:DescribeSubnets"},
+		unused, "only waking and pools that provision need more")
 }
 
 func TestIAMPolicyKeepsWritesToOurTagsAndCluster(t *testing.T) {

@@ -71,3 +71,14 @@ subjects:
   resourceNames: [{{ .configMap }}]
   verbs: [get, update]
 {{- end }}
+
+{{/* Enforces the ValidatingAdmissionPolicy that has the component's name. */}}
+{{- define "nodewake.policyBinding" }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+{{ include "nodewake.metadata" . }}
+spec:
+  policyName: {{ include "nodewake.name" . | quote }}
+  validationActions: [Deny]
+{{- end }}

@@ -29,6 +29,7 @@ args:
   - --balancing-ignore-label=eks.amazonaws.com/sourceLaunchTemplateId
   - --balancing-ignore-label=eks.amazonaws.com/sourceLaunchTemplateVersion
   {{- end }}
+  {{- with include "nodewake.autoscaler.wakeArgs" . }}{{ trim . | nindent 2 }}{{ end }}
   {{- range $own.extraArgs }}
   - {{ quote . }}
   {{- end }}

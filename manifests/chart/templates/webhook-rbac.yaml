@@ -23,6 +23,10 @@
   resources: [configmaps]
   resourceNames: [nodewake-inventory]
   verbs: [list, watch]
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  resourceNames: [nodewake-steering]
+  verbs: [list, watch]
 - apiGroups: [""]
   resources: [secrets]
   resourceNames: [{{ .Release.Name }}-tls]
@@ -78,12 +82,6 @@ spec:
   validations:
     - expression: request.dryRun
       message: nodewake's webhook may create pods only as a dry run
----
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicyBinding
-{{ include "nodewake.metadata" $clusterWide }}
-spec:
-  policyName: {{ include "nodewake.name" $webhook | quote }}
-  validationActions: [Deny]
+{{- include "nodewake.policyBinding" $clusterWide }}
 {{- end }}
 {{- end }}
