@@ -25,15 +25,6 @@ import (
 
 const maxFileSize = 64 << 20
 
-// Subject is a pod to explain.
-type Subject struct {
-	// Kind is that of the pod or workload, which gives the pod its name.
-	Kind string
-	Pod  *corev1.Pod
-	// Live is set for a pod that exists, and so can no longer be given a selector.
-	Live bool
-}
-
 // Manifests is what has been read from files.
 type Manifests struct {
 	// Namespace is for objects that name none.
