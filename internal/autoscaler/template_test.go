@@ -11,18 +11,19 @@ import (
 )
 
 func TestTemplateReadsTagsAsTheAutoscalerDoes(t *testing.T) {
-	group := Group{InstanceType: "g4ad.xlarge", Architecture: "amd64", VCPUs: 4, MemoryMiB: 16384, GPUs: 1, Zone: "us-east-1b", Tags: map[string]string{
-		"eks:cluster-name": "prod", "eks:nodegroup-name": "amd",
-		TemplatePrefix + "label/kubernetes.io/os":             "windows",
-		"x-" + TemplatePrefix + "label/anywhere":              "yes",
-		TemplatePrefix + "label/team":                         "old",
-		TemplatePrefix + "taint/valid":                        ":NoExecute",
-		TemplatePrefix + "taint/no-value":                     "NoSchedule",
-		TemplatePrefix + "taint/eks-spelling":                 "x:NO_SCHEDULE",
-		TemplatePrefix + "taint/node.kubernetes.io/not-ready": ":NoSchedule",
-		TemplatePrefix + "resources/cpu":                      "3920m",
-		TemplatePrefix + "resources/memory":                   "16GB",
-	}}
+	group := Group{InstanceType: "g4ad.xlarge", Architecture: "amd64", VCPUs: 4, MemoryMiB: 16384, GPUs: 1, Zone: "us-east-1b",
+		Tags: map[string]string{
+			"eks:cluster-name": "prod", "eks:nodegroup-name": "amd",
+			TemplatePrefix + "label/kubernetes.io/os":             "windows",
+			"x-" + TemplatePrefix + "label/anywhere":              "yes",
+			TemplatePrefix + "label/team":                         "old",
+			TemplatePrefix + "taint/valid":                        ":NoExecute",
+			TemplatePrefix + "taint/no-value":                     "NoSchedule",
+			TemplatePrefix + "taint/eks-spelling":                 "x:NO_SCHEDULE",
+			TemplatePrefix + "taint/node.kubernetes.io/not-ready": ":NoSchedule",
+			TemplatePrefix + "resources/cpu":                      "3920m",
+			TemplatePrefix + "resources/memory":                   "16GB",
+		}}
 	node := group.Template()
 	assert.Subset(t, node.Labels, map[string]string{
 		"kubernetes.io/os": "windows", "anywhere": "yes", "team": "old", "nodegroup-name": "amd",

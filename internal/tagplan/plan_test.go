@@ -82,8 +82,10 @@ func TestAMalformedOverrideLeavesTheDerivedValue(t *testing.T) {
 
 func TestBudget(t *testing.T) {
 	order := []string{
-		"taint/dedicated", "label/usage", "resources/example.com/fpga", "resources/ephemeral-storage", "resources/cpu", "resources/memory", "resources/pods",
-		"label/eks.amazonaws.com/capacityType", "label/eks.amazonaws.com/nodegroup", "label/topology.k8s.aws/zone-id", "label/nvidia.com/gpu.product",
+		"taint/dedicated", "label/usage", "resources/example.com/fpga", "resources/ephemeral-storage", "resources/cpu",
+		"resources/memory", "resources/pods",
+		"label/eks.amazonaws.com/capacityType", "label/eks.amazonaws.com/nodegroup", "label/topology.k8s.aws/zone-id",
+		"label/nvidia.com/gpu.product",
 	}
 	for free := range len(order) + 2 {
 		w := newWorld(t)
@@ -169,7 +171,8 @@ func (w *world) change(s sample.Source) {
 	}
 	w.Launch.Version += int64(s.IntN(2))
 	if w.empty(); s.OneIn(2) {
-		w.join(resources{"memory": sample.Pick(s, "170Gi", "180Gi"), "nvidia.com/gpu": sample.Pick(s, "4", "16")}, tags{"nvidia.com/gpu.product": "A10G"})
+		w.join(resources{"memory": sample.Pick(s, "170Gi", "180Gi"), "nvidia.com/gpu": sample.Pick(s, "4", "16")},
+			tags{"nvidia.com/gpu.product": "A10G"})
 	}
 }
 
@@ -195,7 +198,8 @@ func TestAKillBetweenAnyTwoCallsLeavesNoOrphan(t *testing.T) {
 				require.True(t, isOthers || IsBookkeeping(key) || owned.ownership(key) != foreign, "seed %d: %s is an orphan", seed, key)
 			}
 			// The derived memory must never pass for a learned one.
-			require.False(t, w.template()["resources/memory"] == "188146Mi" && owned.ownership(prefix+"resources/memory") == learned, "seed %d", seed)
+			require.False(t, w.template()["resources/memory"] == "188146Mi" && owned.ownership(prefix+"resources/memory") == learned,
+				"seed %d", seed)
 			if w.callsLeft = -1; s.OneIn(2) {
 				w.sync()
 			}

@@ -42,7 +42,8 @@ func TestLearningOverAGroupsLife(t *testing.T) {
 func TestSelfManagedGroupsAreOptIn(t *testing.T) {
 	t.Parallel()
 	s := site{aws: newAWS(t), cluster: sharedCluster(t)}
-	windows := s.aws.AddImage(rig.Image{Name: "Windows_Server-2022-English-Core-EKS_Optimized", Windows: true, RootDevice: "/dev/sda1", DiskGiB: 50})
+	windows := s.aws.AddImage(rig.Image{Name: "Windows_Server-2022-English-Core-EKS_Optimized", Windows: true,
+		RootDevice: "/dev/sda1", DiskGiB: 50})
 	for _, group := range []rig.SelfManagedGroup{
 		{Name: "inf", LaunchTemplate: rig.LaunchTemplate{InstanceType: "inf2.xlarge"}},
 		{Name: "old", LaunchTemplate: rig.LaunchTemplate{InstanceType: "m5.large", ImageId: windows}, LaunchConfiguration: true},

@@ -54,10 +54,12 @@ func basicTagCases() []tagCase {
 		g4ad         = groupOfType("g4ad.xlarge", standardAMI)
 		dl1          = groupOfType("dl1.24xlarge", standardAMI)
 		windows      = groupOfType("m5.xlarge", "WINDOWS_CORE_2022_x86_64")
-		bottlerocket = launchedFrom(groupOfType("m5.xlarge", "BOTTLEROCKET_x86_64"), disks(rig.Disk("/dev/xvda", 300), rig.Disk("/dev/xvdb", 100)))
-		sliced       = rig.Node{Capacity: rig.Resources{"nvidia.com/gpu": "0", "nvidia.com/mig-1g.5gb": "56"}}
-		a10g         = rig.Node{Capacity: rig.Resources{"nvidia.com/gpu": "1"}, Labels: map[string]string{"nvidia.com/gpu.product": "NVIDIA-A10G"}}
-		oneGPU       = rig.Resources{"nvidia.com/gpu": "1"}
+		bottlerocket = launchedFrom(groupOfType("m5.xlarge", "BOTTLEROCKET_x86_64"), disks(rig.Disk("/dev/xvda", 300),
+			rig.Disk("/dev/xvdb", 100)))
+		sliced = rig.Node{Capacity: rig.Resources{"nvidia.com/gpu": "0", "nvidia.com/mig-1g.5gb": "56"}}
+		a10g   = rig.Node{Capacity: rig.Resources{"nvidia.com/gpu": "1"},
+			Labels: map[string]string{"nvidia.com/gpu.product": "NVIDIA-A10G"}}
+		oneGPU = rig.Resources{"nvidia.com/gpu": "1"}
 	)
 	return []tagCase{
 		{name: "label", group: rig.NodeGroup{Labels: map[string]string{"team": "ml"}}, selects: map[string]string{"team": "ml"}, want: 1},
