@@ -9,12 +9,16 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
+	"github.com/nodewake/nodewake/internal/cluster"
 	"github.com/nodewake/nodewake/internal/daemon"
 	"github.com/nodewake/nodewake/internal/tagplan"
 )
 
 // Loop makes passes on an interval, and logs and counts what they do.
 type Loop struct {
+	// AfterPass, if set, gets the snapshot of each pass that could read the groups. The loop does not change it afterwards.
+	AfterPass func(*cluster.Snapshot)
+
 	syncer   *Syncer
 	interval time.Duration
 	// last holds the plans of the previous pass by group.
@@ -49,6 +53,9 @@ func (l *Loop) Run(ctx context.Context) {
 	l.retire(nil)
 }
 
+// RunSoon starts the next pass without waiting for the interval.
+func (l *Loop) RunSoon() { l.passes.RunSoon() }
+
 func (l *Loop) pass(ctx context.Context) (succeeded bool) {
 	start := time.Now()
 	result, err := l.syncer.Pass(ctx)
@@ -58,6 +65,9 @@ func (l *Loop) pass(ctx context.Context) (succeeded bool) {
 	l.duration.Observe(time.Since(start).Seconds())
 	if err == nil {
 		l.record(result)
+		if l.AfterPass != nil {
+			l.AfterPass(result.Snapshot)
+		}
 		err = result.Err()
 	}
 	if err != nil {

@@ -16,6 +16,7 @@ import (
 	"github.com/nodewake/nodewake/internal/config"
 	"github.com/nodewake/nodewake/internal/kube"
 	"github.com/nodewake/nodewake/internal/stranded"
+	"github.com/nodewake/nodewake/internal/wake"
 	"github.com/nodewake/nodewake/tagsync"
 )
 
@@ -154,10 +155,16 @@ func (c *syncCommand) loop(ctx context.Context) error {
 	d, live := c.newDaemon(c.sameCluster)
 	syncer.Config = live.Current
 	syncer.Source.Watch(d)
-	loops := []func(context.Context){tagsync.NewLoop(syncer, c.interval, d.Metrics).Run}
+	tags := tagsync.NewLoop(syncer, c.interval, d.Metrics)
+	loops := []func(context.Context){tags.Run}
 	if c.namespace != "" {
-		deleter := stranded.NewDeleter(c.client, kube.NewRecorder(ctx, c.client), c.log, d.Metrics)
-		loops = append(loops, func(ctx context.Context) {
+		recorder := kube.NewRecorder(ctx, c.client)
+		waker := wake.NewLoop(wake.Options{
+			Source: syncer.Source, Config: live.Current, Recorder: recorder, Log: c.log, Metrics: d.Metrics, Retag: tags.RunSoon,
+		})
+		tags.AfterPass = waker.UseGroups
+		deleter := stranded.NewDeleter(c.client, recorder, c.log, d.Metrics)
+		loops = append(loops, waker.Run, func(ctx context.Context) {
 			deleter.Run(ctx, min(c.interval, stranded.Interval), syncer.Source, live.Current)
 		})
 	}

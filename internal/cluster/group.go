@@ -1,6 +1,8 @@
 package cluster
 
 import (
+	"time"
+
 	"github.com/aws/aws-sdk-go-v2/aws"
 	corev1 "k8s.io/api/core/v1"
 
@@ -25,6 +27,8 @@ type Group struct {
 	Health    health.Health
 	// Pools are those whose nodeSelector finds the group, in the config's order.
 	Pools []*config.Pool
+	// ReadAt is a time at or before which the Auto Scaling group was read. Only a Follower sets it.
+	ReadAt time.Time
 
 	daemons []*fit.Pod
 }

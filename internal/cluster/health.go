@@ -16,7 +16,7 @@ func (s *Snapshot) assessHealth() {
 	groups := make([]health.Group, len(s.Groups))
 	for i, g := range s.Groups {
 		groups[i] = health.Group{
-			Group: g.Group, Activities: s.Activities[g.Name].Value, Discovery: g.Discovery, Device: g.Device(), StartTimeout: g.startTimeout(),
+			Group: g.Group, Activities: s.Activities[g.Name].Value, Discovery: g.Discovery, Device: g.Device(), StartTimeout: g.StartTimeout(),
 		}
 		// A node that offers its devices only through DRA never shows them as a resource.
 		if device := g.Device(); device != "" && len(g.Nodes) > 0 && g.Modelled() && plugins.HasDRADriver(device) &&
@@ -29,8 +29,8 @@ func (s *Snapshot) assessHealth() {
 	}
 }
 
-// startTimeout is the longest among the group's pools.
-func (g *Group) startTimeout() time.Duration {
+// StartTimeout is the longest among the group's pools.
+func (g *Group) StartTimeout() time.Duration {
 	if len(g.Pools) == 0 {
 		return config.DefaultStartTimeout
 	}

@@ -16,12 +16,14 @@ const jitter = 0.1
 type Passes struct {
 	results     *prometheus.CounterVec
 	lastSuccess prometheus.Gauge
+	early       Trigger
 }
 
 // NewPasses registers the metrics of a job such as sync.
 func NewPasses(job string, registry prometheus.Registerer) *Passes {
 	factory := promauto.With(registry)
 	p := &Passes{
+		early: NewTrigger(),
 		results: factory.NewCounterVec(prometheus.CounterOpts{
 			Name: "nodewake_" + job + "_passes_total", Help: "Passes, by result.",
 		}, []string{"result"}),
@@ -36,7 +38,7 @@ func NewPasses(job string, registry prometheus.Registerer) *Passes {
 
 // Run repeats pass until ctx ends. It calls interval after each pass. A pass that ctx interrupts is not counted.
 func (p *Passes) Run(ctx context.Context, pass func(context.Context) (succeeded bool), interval func() time.Duration) {
-	for ctx.Err() == nil {
+	p.early.Run(ctx, func(ctx context.Context) time.Duration {
 		switch succeeded := pass(ctx); {
 		case ctx.Err() != nil:
 		case succeeded:
@@ -45,9 +47,9 @@ func (p *Passes) Run(ctx context.Context, pass func(context.Context) (succeeded 
 		default:
 			p.results.WithLabelValues("failure").Inc()
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(wait.Jitter(interval(), jitter)):
-		}
-	}
+		return wait.Jitter(interval(), jitter)
+	})
 }
+
+// RunSoon starts the next pass without waiting for the interval.
+func (p *Passes) RunSoon() { p.early.Fire() }

@@ -153,6 +153,9 @@ func trimVolume(volume *corev1.PersistentVolume) *corev1.PersistentVolume {
 func trimDeviceClaim(claim *resourcev1.ResourceClaim) *resourcev1.ResourceClaim {
 	kept := &resourcev1.ResourceClaim{ObjectMeta: identity(&claim.ObjectMeta)}
 	kept.Spec.Devices.Requests = claim.Spec.Devices.Requests
+	if allocation := claim.Status.Allocation; allocation != nil {
+		kept.Status.Allocation = &resourcev1.AllocationResult{NodeSelector: allocation.NodeSelector}
+	}
 	return kept
 }
 

@@ -50,7 +50,7 @@ func (c *Cluster) NamespaceLabels(name string) map[string]string {
 // claimsDevice reports whether one of the pod's DRA claims asks for a device of one of the classes.
 func (c *Cluster) claimsDevice(pod *corev1.Pod, classes []string) bool {
 	for _, reference := range pod.Spec.ResourceClaims {
-		for _, request := range c.deviceRequests(pod.Namespace, reference) {
+		for _, request := range c.DeviceRequests(pod.Namespace, reference) {
 			if request.Exactly != nil && slices.Contains(classes, request.Exactly.DeviceClassName) {
 				return true
 			}
@@ -64,7 +64,8 @@ func (c *Cluster) claimsDevice(pod *corev1.Pod, classes []string) bool {
 	return false
 }
 
-func (c *Cluster) deviceRequests(namespace string, reference corev1.PodResourceClaim) []resourcev1.DeviceRequest {
+// DeviceRequests returns what one of a pod's DRA claims asks for. It is empty if the claim or its template is unknown.
+func (c *Cluster) DeviceRequests(namespace string, reference corev1.PodResourceClaim) []resourcev1.DeviceRequest {
 	if name := reference.ResourceClaimName; name != nil {
 		if claim := c.DeviceClaims.find(namespace, *name); claim != nil {
 			return claim.Spec.Devices.Requests

@@ -11,9 +11,11 @@ import (
 
 	ekstypes "github.com/aws/aws-sdk-go-v2/service/eks/types"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/nodewake/nodewake/internal/accelerator"
 	"github.com/nodewake/nodewake/internal/autoscaler"
+	"github.com/nodewake/nodewake/internal/steering"
 	"github.com/nodewake/nodewake/test/rig"
 	"github.com/nodewake/nodewake/test/rig/clusterautoscaler"
 	"github.com/nodewake/nodewake/test/rig/kubelet"
@@ -25,6 +27,8 @@ type Options struct {
 	Baseline bool
 	// OwnAutoscaler runs nodewake beside an autoscaler that is not the chart's, and has only the flags in Autoscaler.
 	OwnAutoscaler bool
+	// NoSteering is for Values that keep the syncer from steering. The site then does not wait for it to steer.
+	NoSteering bool
 	// Autoscaler's Flags are added to those of the chart or of the baseline.
 	Autoscaler clusterautoscaler.Options
 	// Values are further values for the chart, in YAML. They win over the site's.
@@ -197,7 +201,21 @@ func (s *Site) StartAutoscaler(ctx context.Context) (err error) {
 		return err
 	}
 	s.cleanups = append(s.cleanups, s.Autoscaler.Stop)
-	return nil
+	if s.options.Baseline || s.options.OwnAutoscaler || s.options.NoSteering {
+		return nil
+	}
+	return s.AwaitSteering(ctx, steering.Steering)
+}
+
+// AwaitSteering waits until the syncer reports this state.
+func (s *Site) AwaitSteering(ctx context.Context, want steering.Reason) error {
+	return rig.Until(ctx, func() error {
+		signal, err := s.Client.CoordinationV1().Leases(Namespace).Get(ctx, steering.SignalName, metav1.GetOptions{})
+		if state := steering.StateOf(signal, time.Now()); err == nil && state.Reason != want {
+			return fmt.Errorf("the syncer reports %+v, not %s", state, want)
+		}
+		return err
+	})
 }
 
 func (s *Site) autoscalerFlags() (flags []string) {

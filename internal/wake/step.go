@@ -1,0 +1,140 @@
+package wake
+
+import (
+	"slices"
+	"time"
+
+	"github.com/nodewake/nodewake/internal/autoscaler"
+	"github.com/nodewake/nodewake/internal/health"
+)
+
+// Step is where a waiting pod stands. Its values appear in logs and metrics.
+type Step string
+
+// The steps of a pod that nodewake looks after.
+const (
+	// Deciding is a new pod that waits a moment for others of its workload, or for news from AWS.
+	Deciding Step = "Deciding"
+	// Asking is a pod that gets a stand-in.
+	Asking              Step = "Asking"
+	AwaitingLaunch      Step = "AwaitingLaunch"
+	AwaitingNode        Step = "AwaitingNode"
+	AwaitingScheduler   Step = "AwaitingScheduler"
+	AwaitingTermination Step = "AwaitingTermination"
+	AwaitingOwnDelay    Step = "AwaitingOwnDelay"
+)
+
+// The steps of a pod that is left to the autoscaler.
+const (
+	// Unaided is a pod that the autoscaler serves well by itself.
+	Unaided Step = "Unaided"
+	// PassedOver is a pod for which the autoscaler starts no node.
+	PassedOver     Step = "PassedOver"
+	NoGroup        Step = "NoGroup"
+	NoHealthyGroup Step = "NoHealthyGroup"
+	TooMany        Step = "TooMany"
+	// Blocked is a pod that would get a stand-in, but for another pod of its cohort.
+	Blocked Step = "Blocked"
+
+	// A pod with one of these steps blocks its cohort.
+
+	Unsteerable   Step = "Unsteerable"
+	NotTaken      Step = "NotTaken"
+	HeldTooLong   Step = "HeldTooLong"
+	Unanswered    Step = "Unanswered"
+	LaunchStalled Step = "LaunchStalled"
+)
+
+func (s Step) blocks() bool {
+	return s == Unsteerable || s == NotTaken || s == HeldTooLong || s == Unanswered || s == LaunchStalled
+}
+
+// givesUp reports whether the pod may need help that it does not get.
+func (s Step) givesUp() bool { return s.blocks() || s == NoHealthyGroup || s == TooMany || s == Blocked }
+
+const (
+	// schedulerWait is longer than the scheduler's longest back-off for a pod, which is 10 seconds.
+	schedulerWait = 15 * time.Second
+	// ignoredPause is how long a group is not asked for again after the autoscaler has ignored a stand-in for it.
+	ignoredPause = time.Minute
+)
+
+// patience is how long the autoscaler gets to act on a stand-in.
+func patience(flags autoscaler.Flags) time.Duration {
+	scanInterval, _ := time.ParseDuration(flags.Last("scan-interval")) // The default is 10s.
+	return max(30*time.Second, 3*scanInterval)
+}
+
+// chooseStep looks at the pod alone.
+func (d *decision) chooseStep(p *pod) {
+	p.rankGroups()
+	if p.room != nil {
+		if p.step = p.room.step; p.room.group != nil {
+			p.stepGroups = []string{p.room.group.Name}
+		}
+	}
+	if p.step == AwaitingScheduler && p.previous.step == AwaitingScheduler && d.now.Sub(p.stepSince) > schedulerWait {
+		p.notTaken = true
+	}
+	healthy := slices.DeleteFunc(slices.Clone(p.groups), func(g *group) bool { return g.problemFor(p.needs) != nil })
+	switch {
+	case p.step == AwaitingTermination && p.holdLeft() > 0:
+	case p.room == nil && len(p.groups) == 0:
+		p.step = NoGroup
+	case p.room == nil && len(healthy) == 0:
+		p.step = NoHealthyGroup
+	case p.obstacle != "":
+		p.step = Unsteerable
+	case p.notTaken:
+		p.step = NotTaken
+	case p.holdLeft() < time.Second:
+		p.step = HeldTooLong
+	case p.room != nil:
+	case p.claimed.count > 0 && slices.ContainsFunc(healthy, (*group).hasStartedNode):
+		p.step, p.obstacle = Unsteerable, "the autoscaler knows a node with the devices that it claims"
+	case len(p.targets) == 0:
+		p.step, p.obstacle = Unsteerable, "a stand-in could not get it a node from any healthy group"
+	case p.hasPreference() || p.claimed.count > 0 || p.config != nil && p.trouble != nil:
+		p.step, p.stepGroups = Asking, names(p.targets)
+	default:
+		p.step = Unaided
+	}
+}
+
+// rank is a group's place in the order of the pod's pool. Groups outside the pool come last.
+func (p *pod) rank(g *group) int {
+	if p.config == nil {
+		return 0
+	}
+	order := p.config.Preferences()
+	if len(p.config.NodeSelector) > 0 && !slices.Contains(g.Pools, p.config) {
+		return len(order) + 1
+	}
+	return g.Rank(order)
+}
+
+// rankGroups sets the pod's targets and its trouble.
+func (p *pod) rankGroups() {
+	var best int
+	for _, g := range p.askable {
+		switch rank := p.rank(g); {
+		case g.problemFor(p.needs) != nil:
+		case len(p.targets) == 0 || rank < best:
+			p.targets, best = []*group{g}, rank
+		case rank == best:
+			p.targets = append(p.targets, g)
+		}
+	}
+	for _, g := range p.groups {
+		problem := g.problemFor(p.needs)
+		if problem == nil || autoscalerKnows(problem) && g.request != requestFailed || len(p.targets) > 0 && p.rank(g) > best {
+			continue
+		}
+		if p.trouble == nil || problem.Time.After(p.trouble.Time) {
+			p.trouble = &health.Problem{Reason: problem.Reason, Message: problem.Message, Time: problem.Time, SeenOn: problem.SeenOn}
+			if problem.SeenOn == "" {
+				p.trouble.SeenOn = g.Name
+			}
+		}
+	}
+}

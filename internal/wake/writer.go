@@ -1,0 +1,193 @@
+package wake
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/time/rate"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/record"
+
+	"github.com/nodewake/nodewake/internal/kube"
+	"github.com/nodewake/nodewake/internal/steering"
+)
+
+const (
+	// concurrentWrites bounds the calls in flight.
+	concurrentWrites = 10
+	// After a burst of MaxPods, releases and events keep to these rates. A hold that is not released lapses.
+	releasesPerSecond, eventsPerSecond = 30, 10
+	// refusalPause is how long a refusal by a policy, a quota or RBAC is believed.
+	refusalPause = time.Minute
+)
+
+// writer applies plans.
+type writer struct {
+	client    kubernetes.Interface
+	namespace string
+	owners    steering.Owners
+	recorder  record.EventRecorder
+	log       *slog.Logger
+
+	releases, events *rate.Limiter
+	lastWarning      rate.Sometimes
+
+	mu           sync.Mutex
+	refusedHolds map[types.UID]time.Time
+	// refused is the last refusal of a stand-in or of its owner.
+	refused   error
+	refusedAt time.Time
+}
+
+func newWriter(client kubernetes.Interface, namespace string, recorder record.EventRecorder, log *slog.Logger) *writer {
+	return &writer{
+		client: client, namespace: namespace, owners: steering.Owners{Client: client, Namespace: namespace}, recorder: recorder, log: log,
+		releases: rate.NewLimiter(releasesPerSecond, MaxPods), events: rate.NewLimiter(eventsPerSecond, MaxPods),
+		lastWarning: rate.Sometimes{Interval: time.Minute}, refusedHolds: map[types.UID]time.Time{},
+	}
+}
+
+// apply reports whether all of the plan was done. What was not is part of the next plan.
+func (w *writer) apply(ctx context.Context, plan Plan) (complete bool) {
+	withdrawn := each(ctx, plan.Withdraw, w.withdraw)
+	err := errors.Join(withdrawn, each(ctx, plan.Hold, w.hold))
+	releases := plan.Release[:min(len(plan.Release), int(w.releases.Tokens()))]
+	// While an old stand-in exists, a new one or a released pod would ask for the same node again.
+	if withdrawn == nil {
+		w.releases.AllowN(time.Now(), len(releases))
+		err = errors.Join(err, w.send(ctx, plan.Send), each(ctx, releases, w.release))
+	}
+	for _, event := range plan.Events {
+		if w.events.Allow() {
+			w.recorder.Event(event.Pod, event.Type, event.Reason, event.Message)
+		}
+	}
+	if err != nil && !errors.Is(err, context.Canceled) {
+		w.lastWarning.Do(func() { w.log.Warn("cannot write a hold or a stand-in", "error", err) })
+	}
+	return err == nil && len(releases) == len(plan.Release)
+}
+
+// letGo removes all stand-ins and holds. It lists the pods, because the watches may have stopped.
+func (w *writer) letGo(ctx context.Context) {
+	pods, err := kube.UnscheduledPods.List(ctx, w.client)
+	if err != nil {
+		w.log.Warn("cannot let go of the waiting pods; holds and stand-ins will end by themselves", "error", err)
+		return
+	}
+	var plan Plan
+	for _, pod := range pods {
+		if steering.IsStandIn(pod) && pod.Namespace == w.namespace {
+			plan.Withdraw = append(plan.Withdraw, pod)
+		} else if steering.HoldOf(pod).Active(time.Now()) {
+			plan.Release = append(plan.Release, pod)
+		}
+	}
+	w.apply(ctx, plan)
+}
+
+func (w *writer) withdraw(ctx context.Context, standIn *corev1.Pod) error {
+	options := metav1.DeleteOptions{GracePeriodSeconds: new(int64(0)), Preconditions: metav1.NewUIDPreconditions(string(standIn.UID))}
+	return ignoreRaces(w.client.CoreV1().Pods(standIn.Namespace).Delete(ctx, standIn.Name, options))
+}
+
+func (w *writer) hold(ctx context.Context, hold Hold) error {
+	err := w.patch(ctx, hold.Pod, steering.HoldPatch(hold.Pod, hold.Until))
+	if isRefusal(err) {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		w.refusedHolds[hold.Pod.UID] = time.Now()
+	}
+	return err
+}
+
+func (w *writer) release(ctx context.Context, pod *corev1.Pod) error {
+	return w.patch(ctx, pod, steering.ReleasePatch(pod))
+}
+
+func (w *writer) patch(ctx context.Context, pod *corev1.Pod, patch []byte, subresources ...string) error {
+	_, err := w.client.CoreV1().Pods(pod.Namespace).Patch(ctx, pod.Name, types.MergePatchType, patch, metav1.PatchOptions{}, subresources...)
+	return ignoreRaces(err)
+}
+
+// send creates all the stand-ins before it marks any, because a mark starts a loop of the autoscaler.
+func (w *writer) send(ctx context.Context, standIns []StandIn) (err error) {
+	if len(standIns) == 0 {
+		return nil
+	}
+	defer func() {
+		if isRefusal(err) {
+			w.refused, w.refusedAt = err, time.Now()
+		}
+	}()
+	owner, err := w.owners.Current(ctx)
+	if err != nil {
+		return err
+	}
+	pods := make([]*corev1.Pod, len(standIns))
+	for i, standIn := range standIns {
+		if pods[i], err = steering.NewStandIn(standIn.Needs, owner); err != nil {
+			return err
+		}
+		pods[i].Name = pods[i].GenerateName + standIn.Suffix
+	}
+	err = each(ctx, pods, func(ctx context.Context, pod *corev1.Pod) error {
+		if _, err := w.client.CoreV1().Pods(pod.Namespace).Create(ctx, pod, metav1.CreateOptions{}); !apierrors.IsAlreadyExists(err) {
+			return err
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	return each(ctx, pods, func(ctx context.Context, pod *corev1.Pod) error {
+		return w.patch(ctx, pod, steering.UnschedulablePatch(time.Now()), "status")
+	})
+}
+
+// refusal returns why stand-ins were refused, if that was lately.
+func (w *writer) refusal(now time.Time) error {
+	if now.Sub(w.refusedAt) < refusalPause {
+		return w.refused
+	}
+	return nil
+}
+
+func (w *writer) unholdable(now time.Time) sets.Set[types.UID] {
+	maps.DeleteFunc(w.refusedHolds, func(_ types.UID, at time.Time) bool { return now.Sub(at) > refusalPause })
+	return sets.New(slices.Collect(maps.Keys(w.refusedHolds))...)
+}
+
+// ignoreRaces drops the errors that mean that the pod has changed or gone. The watch reports that, and starts another decision.
+func ignoreRaces(err error) error {
+	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
+		return nil
+	}
+	return err
+}
+
+// isRefusal reports whether the same call would fail again.
+func isRefusal(err error) bool {
+	return apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || apierrors.IsNotFound(err)
+}
+
+// each writes all the items, a few at a time, and returns the first error.
+func each[T any](ctx context.Context, items []T, write func(context.Context, T) error) error {
+	var writes errgroup.Group
+	writes.SetLimit(concurrentWrites)
+	for _, item := range items {
+		writes.Go(func() error { return write(ctx, item) })
+	}
+	return writes.Wait()
+}
