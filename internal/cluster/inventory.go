@@ -22,6 +22,7 @@ import (
 // It has the free room on nodes, and the anti-affinity of running pods, only if the snapshot has the part AllPods.
 func (s *Snapshot) Inventory() *inventory.Inventory {
 	inv := &inventory.Inventory{Time: s.Now, DaemonPods: s.daemonIdentities(), AntiAffinities: s.antiAffinities()}
+	inv.PriorityCutoff = new(s.Autoscaler.Flags.PriorityCutoff())
 	for _, g := range s.Groups {
 		inv.Entries = append(inv.Entries, s.groupEntry(g))
 	}

@@ -4,6 +4,10 @@ package inventory
 import (
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/nodewake/nodewake/internal/autoscaler"
 	"github.com/nodewake/nodewake/internal/fit"
 )
 
@@ -15,10 +19,17 @@ type Inventory struct {
 	// Time is when the syncer last found the entries true.
 	Time    time.Time `json:"time"`
 	Entries []Entry   `json:"entries"`
+	// PriorityCutoff is the lowest priority for which the autoscaler adds a node. If it is missing, the default applies.
+	PriorityCutoff *int32 `json:"priorityCutoff,omitempty"`
 	// DaemonPods identifies the pods of DaemonSets, which even a new node has.
 	DaemonPods []fit.PodIdentity `json:"daemonPods,omitempty"`
 	// AntiAffinities are the required terms by which running pods keep away pods other than their own replicas.
 	AntiAffinities []fit.Term `json:"antiAffinities,omitempty"`
+}
+
+// IsExpendable reports whether the autoscaler would add no node for the pod, because of its priority.
+func (inv *Inventory) IsExpendable(pod *corev1.Pod) bool {
+	return ptr.Deref(pod.Spec.Priority, 0) < ptr.Deref(inv.PriorityCutoff, autoscaler.Flags{}.PriorityCutoff())
 }
 
 // Fresh reports whether the inventory, which may be nil, is recent enough to trust.

@@ -71,7 +71,7 @@ func (v *verification) growsTo(nodes int) bool {
 	grows := false
 	for i := range v.inv.Entries {
 		entry := &v.inv.Entries[i]
-		offer := entry.Offer(v.pinned)
+		offer := v.offer(entry, v.pinned)
 		switch {
 		case !offer.Any():
 			continue
@@ -130,7 +130,7 @@ func counts(spread *corev1.TopologySpreadConstraint, pod *fit.Pod, node *fit.Nod
 func (v *verification) usableDomains(pod *fit.Pod, key string) sets.Set[string] {
 	domains := sets.New[string]()
 	for i := range v.inv.Entries {
-		if entry := &v.inv.Entries[i]; entry.Offer(pod).Any() {
+		if entry := &v.inv.Entries[i]; v.offer(entry, pod).Any() {
 			addDomains(domains, entry, key, pod.Suits)
 		}
 	}

@@ -41,12 +41,21 @@ func (v *verification) withPin(volumes ...fit.Volume) *fit.Pod {
 	return pinned
 }
 
+// offer leaves out the new nodes that the pod's priority is too low to get.
+func (v *verification) offer(entry *inventory.Entry, pod *fit.Pod) inventory.Offer {
+	offer := entry.Offer(pod)
+	if offer.Grows && entry.Kind != inventory.Ungrouped && v.inv.IsExpendable(v.pod) {
+		offer.Grows = false
+	}
+	return offer
+}
+
 // checkNodes looks for an entry that would give the pod a node. Most pods may queue for one, but a system pod must not.
 func (v *verification) checkNodes() (Hazard, string) {
 	var asleep, full *inventory.Entry
 	for i := range v.inv.Entries {
 		entry := &v.inv.Entries[i]
-		switch offer := entry.Offer(v.pinned); {
+		switch offer := v.offer(entry, v.pinned); {
 		case !offer.Any():
 		case !isSystem(v.pod), offer.Running && (offer.Grows || entry.HasRoom(v.pinned)):
 			return "", ""
@@ -90,6 +99,8 @@ func (v *verification) whyAsleep(entry *inventory.Entry) string {
 		return "it has no node in a zone that the pod can use, and the autoscaler cannot ask for one there"
 	case entry.Stuck != "":
 		return entry.StuckMessage
+	case v.inv.IsExpendable(v.pod):
+		return "it has no node, and the autoscaler adds none for a pod of so low a priority"
 	default:
 		return fmt.Sprintf("as the autoscaler sees that group, the pod %s", firstFew(v.pinned.Misfits(entry.ExpectedTemplate())))
 	}
@@ -129,7 +140,7 @@ func (v *verification) servesEachOutcome(volume int) bool {
 	for _, outcome := range outcomes {
 		volumes[volume].Affinity = outcome
 		pod := v.withPin(volumes...)
-		if !slices.ContainsFunc(v.inv.Entries, func(entry inventory.Entry) bool { return entry.Offer(pod).Any() }) {
+		if !slices.ContainsFunc(v.inv.Entries, func(entry inventory.Entry) bool { return v.offer(&entry, pod).Any() }) {
 			return false
 		}
 	}

@@ -82,6 +82,8 @@ func TestAPinNeedsAGroupThatGivesANode(t *testing.T) {
 		"a zone that the template lacks": {team("ab", template), inB, CannotWake},
 		"a zone with a live node":        {team("ab", "ready: true, running: [{zone: b}]"), inB, ""},
 		"a zone with no live node":       {team("ab", "ready: true, running: [{zone: a}]"), inB, CannotWake},
+		"empty, for an expendable pod":   {inZoneA, "priority: -11", CannotWake},
+		"running, for an expendable pod": {oneNode, "priority: -11", ""},
 		"DRA devices":                    {inZoneA, `resourceClaims: [{resourceClaimName: gpu}]`, UnknownDevice},
 	} {
 		t.Run(name, func(t *testing.T) { c.check(t, "shop", testCluster(t)) })
@@ -188,7 +190,9 @@ func TestAPinNeedsThePlaceOfEachVolume(t *testing.T) {
 	} {
 		t.Run(claim, func(t *testing.T) { pinCase{inZoneA, mounts(claim), want}.check(t, "shop", cluster) })
 	}
-	ephemeral := func(spec string) string { return `volumes: [{name: v, ephemeral: {volumeClaimTemplate: {spec: {` + spec + `}}}}]` }
+	ephemeral := func(spec string) string {
+		return `volumes: [{name: v, ephemeral: {volumeClaimTemplate: {spec: {` + spec + `}}}}]`
+	}
 	pinCase{inEachZone, mounts("now"), ""}.check(t, "shop", cluster)
 	pinCase{inZoneA, ephemeral("storageClassName: any"), ""}.check(t, "shop", cluster)
 	pinCase{inZoneA, ephemeral(""), NoFit}.check(t, "shop", cluster)

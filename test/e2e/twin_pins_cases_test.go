@@ -83,6 +83,7 @@ func pinCases() []pinCase {
 
 		{name: "undiscovered-and-empty", groups: []poolGroup{{zone: "a", max: 5, undiscovered: true}}, replicas: 1},
 		{name: "undiscovered-and-running", groups: []poolGroup{{zone: "a", nodes: 1, max: 5, undiscovered: true}}, replicas: 1, pinned: true},
+		{name: "expendable-and-empty", groups: []poolGroup{{zone: "a", max: 5}}, replicas: 1, rule: "priorityClassName: expendable"},
 		{name: "system-full", groups: []poolGroup{{zone: "a", nodes: 1, max: 1, full: true}}, system: true, replicas: 1},
 		{name: "system-full-growing", groups: []poolGroup{{zone: "a", nodes: 1, max: 2, full: true}}, system: true, replicas: 1, pinned: true},
 		{name: "system-with-room", groups: oneNode, system: true, replicas: 1, pinned: true},

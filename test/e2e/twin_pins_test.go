@@ -16,13 +16,17 @@ import (
 
 	"github.com/nodewake/nodewake/internal/autoscaler"
 	"github.com/nodewake/nodewake/internal/fit"
+	"github.com/nodewake/nodewake/internal/nodemodel"
 	"github.com/nodewake/nodewake/internal/routing"
 	"github.com/nodewake/nodewake/test/rig"
+	"github.com/nodewake/nodewake/test/rig/clusterautoscaler"
+	"github.com/nodewake/nodewake/test/rig/kubelet"
 	"github.com/nodewake/nodewake/test/sample"
 )
 
-// Each workload is created twice in one cluster: before nodewake is installed, and after. The real scheduler must
-// place every pod of both. A taint keeps each case's pool to itself, and the nodes outside the pools have room for all.
+// Each workload is created twice in one cluster: before nodewake is installed, and after. The real scheduler, with the
+// nodes that the autoscaler adds, must place every pod of both.
+// A taint keeps each case's pool to itself, and the nodes outside the pools have room for all.
 func TestAPinStrandsNoPodThatRunsWithoutNodewake(t *testing.T) {
 	t.Parallel()
 	cases, source := pinCases(), sample.New(11)
@@ -30,18 +34,26 @@ func TestAPinStrandsNoPodThatRunsWithoutNodewake(t *testing.T) {
 		cases = append(cases, drawPinCase(source, fmt.Sprint("drawn-", i)))
 	}
 	cluster := rig.NewCluster(t, rig.ClusterOptions{Scheduler: true, ControllerManager: true})
-	tw := &pinTwins{site: site{aws: newAWS(t), cluster: cluster, config: "pools:\n"}, namespace: cluster.Namespace(t, nil), port: 20000}
+	tw := &pinTwins{
+		site: site{aws: newAWS(t), cluster: cluster, config: "pools:\n"}, namespace: cluster.Namespace(t, nil),
+		poolNodes: map[string]bool{}, port: 20000,
+	}
 	tw.addOutsideNodes(t)
+	require.NoError(t, cluster.Apply(t.Context(),
+		`{apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: expendable}, value: -100}`))
+	kubelet.New(t, cluster, tw.aws, kubelet.Boot{})
 	without, with := map[string][]*corev1.Pod{}, map[string][]*corev1.Pod{}
 	for _, c := range cases {
 		tw.addPool(t, c)
 		without[c.name], with[c.name] = tw.prepare(t, c, "without"), tw.prepare(t, c, "with")
 	}
+	tw.awaitPoolNodes(t)
 	tw.createAll(t, without)
 	tw.awaitPlaced(t, without)
 
 	own := "--namespace=" + cluster.Namespace(t, nil)
 	tw.sync(t, own)
+	clusterautoscaler.New(t, cluster, tw.aws, clusterautoscaler.Options{Flags: []string{"--scan-interval=200ms"}})
 	tw.serve(t, "", own)
 	tw.createAll(t, with)
 	drawn := map[bool]int{}
@@ -53,9 +65,6 @@ func TestAPinStrandsNoPodThatRunsWithoutNodewake(t *testing.T) {
 		} else {
 			assert.Equal(t, c.pinned, pinned, "%s: %s", c.name, pod.Annotations[routing.NotPinnedAnnotation])
 		}
-		if pinned {
-			tw.grow(t, c)
-		}
 	}
 	tw.awaitPlaced(t, with)
 	assert.GreaterOrEqual(t, min(drawn[true], drawn[false]), 8, "the drawn cases test both outcomes: %v", drawn)
@@ -65,6 +74,8 @@ type pinTwins struct {
 	site
 
 	namespace string
+	// poolNodes says of each node that a pool starts with whether it is full.
+	poolNodes map[string]bool
 	// port is the last host port that a workload was given.
 	port int
 }
@@ -86,35 +97,39 @@ func (tw *pinTwins) addOutsideNodes(t *testing.T) {
 	tw.create(t, database)
 }
 
-func (c pinCase) node() rig.Node {
-	taint := corev1.Taint{Key: "pool", Value: c.name, Effect: corev1.TaintEffectNoSchedule}
-	return rig.Node{Labels: map[string]string{"pool": c.name}, Taints: []corev1.Taint{taint}}
-}
-
 func (tw *pinTwins) addPool(t *testing.T, c pinCase) {
 	tw.config += fmt.Sprintf("- {name: %[1]s, nodeSelector: {pool: %[1]s}, tolerations: [{key: pool, value: %[1]s}]}\n", c.name)
 	for i, g := range c.groups {
-		name, node := fmt.Sprint(c.name, "-", i), c.node()
-		group := rig.NodeGroup{Name: name, Labels: node.Labels, Taints: node.Taints, Zones: zoneNames(g.zone), Max: int32(g.max)}
-		require.NoError(t, tw.aws.CreateNodeGroup(t.Context(), group))
+		name := fmt.Sprint(c.name, "-", i)
+		require.NoError(t, tw.aws.CreateNodeGroup(t.Context(), rig.NodeGroup{
+			Name: name, Zones: zoneNames(g.zone), Max: int32(g.max),
+			Labels: map[string]string{"pool": c.name}, Taints: []corev1.Taint{{Key: "pool", Value: c.name, Effect: corev1.TaintEffectNoSchedule}},
+		}))
 		if g.undiscovered {
 			require.NoError(t, tw.aws.DeleteTags(t.Context(), name, autoscaler.DiscoveryTags(tw.aws.Cluster)...))
 		}
-		for range g.nodes {
-			if joined := tw.join(t, name, node); g.full {
-				filler := rig.Pod(tw.namespace, "filler-"+joined.Name, rig.Resources{"cpu": joined.Status.Allocatable.Cpu().String()})
-				filler.Spec.NodeName = joined.Name
-				tw.create(t, filler)
-			}
+		instances, err := tw.aws.Scale(t.Context(), name, int32(g.nodes))
+		require.NoError(t, err)
+		for _, instance := range instances {
+			tw.poolNodes[kubelet.NodeName(instance)] = g.full
 		}
 	}
 }
 
-// grow plays the autoscaler: each group that it can find gets a node for each replica, up to the group's maximum.
-func (tw *pinTwins) grow(t *testing.T, c pinCase) {
-	for i, g := range c.groups {
-		for added := 0; !g.undiscovered && added < c.replicas && g.nodes+added < g.max; added++ {
-			tw.join(t, fmt.Sprint(c.name, "-", i), c.node())
+// awaitPoolNodes waits for the pools' first nodes, and fills those that are to be full.
+func (tw *pinTwins) awaitPoolNodes(t *testing.T) {
+	for name, full := range tw.poolNodes {
+		var node *corev1.Node
+		require.NoError(t, rig.Until(t.Context(), func() (err error) {
+			if node, err = tw.cluster.Client.CoreV1().Nodes().Get(t.Context(), name, metav1.GetOptions{}); err == nil && !nodemodel.IsOpen(node) {
+				err = fmt.Errorf("node %s is not ready", name)
+			}
+			return err
+		}))
+		if full {
+			filler := rig.Pod(tw.namespace, "filler-"+name, rig.Resources{"cpu": node.Status.Allocatable.Cpu().String()})
+			filler.Spec.NodeName = name
+			tw.create(t, filler)
 		}
 	}
 }
