@@ -15,8 +15,12 @@ import (
 	"github.com/nodewake/nodewake/internal/routing"
 )
 
-// maxFreeNodes is how many nodes' free room the inventory holds for one zone of one entry.
-const maxFreeNodes = 4
+const (
+	// maxFreeNodes is how many nodes' free room the inventory holds for one zone of one entry.
+	maxFreeNodes = 4
+	// Any tenant can write anti-affinity terms, so these bound what they add to the inventory and to a review.
+	maxTerms, maxTermBytes = 200, 1 << 10
+)
 
 // InventoryInputs returns the parts, besides the groups, that an inventory for this config depends on.
 func InventoryInputs(cfg *config.Config) Parts {
@@ -35,7 +39,8 @@ func verifiesPins(pool config.Pool) bool {
 func (s *Snapshot) running(entry *inventory.Entry, ready []*corev1.Node) []inventory.Running {
 	withRoom := !entry.CanGrow() && s.Parts.has(AllPods) && s.Pods.Err == nil &&
 		slices.ContainsFunc(s.Config.Pools, func(pool config.Pool) bool {
-			return verifiesPins(pool) && slices.ContainsFunc(ready, func(n *corev1.Node) bool { return routing.Selects(pool.NodeSelector, n.Labels) })
+			inPool := func(node *corev1.Node) bool { return routing.Selects(pool.NodeSelector, node.Labels) }
+			return verifiesPins(pool) && slices.ContainsFunc(ready, inPool)
 		})
 	if !withRoom && len(entry.Node.Zones) == 0 {
 		return nil
@@ -116,12 +121,13 @@ func (s *Snapshot) antiAffinities() []fit.Term {
 		}
 		for _, rule := range fit.RelationsOf(&pod.Spec).AntiAffinity {
 			term := fit.Term{PodAffinityTerm: rule, Namespace: pod.Namespace}
-			if !term.MaySelect(fit.PodIdentity{Namespace: pod.Namespace, Labels: pod.Labels}) {
+			if rule.Size() <= maxTermBytes && !term.MaySelect(fit.PodIdentity{Namespace: pod.Namespace, Labels: pod.Labels}) {
 				terms = append(terms, term)
 			}
 		}
 	}
-	return distinct(terms)
+	terms = distinct(terms)
+	return terms[:min(len(terms), maxTerms)]
 }
 
 // distinct drops repeats, and puts the rest in an order that is the same in every pass.

@@ -99,8 +99,7 @@ func labelled(labels map[string]string) *corev1.Node {
 
 // Satisfies reports whether labels meet one requirement of a node selector term.
 func Satisfies(labels map[string]string, requirement corev1.NodeSelectorRequirement) bool {
-	term := corev1.NodeSelectorTerm{MatchExpressions: []corev1.NodeSelectorRequirement{requirement}}
-	ok, _ := schedulinghelper.MatchNodeSelectorTerms(labelled(labels), &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{term}})
+	ok, _ := schedulinghelper.MatchNodeSelectorTerms(labelled(labels), allOf(requirement))
 	return ok
 }
 

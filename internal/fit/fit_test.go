@@ -59,6 +59,12 @@ zones: [{name: a, id: az1}, {name: b, id: az2}]
 	affinity := func(term string) string {
 		return `affinity: {nodeAffinity: {requiredDuringSchedulingIgnoredDuringExecution: {nodeSelectorTerms: [` + term + `]}}}`
 	}
+	outside := func(zoneIDs string) string {
+		return affinity(`{matchExpressions: [{key: topology.k8s.aws/zone-id, operator: NotIn, values: [` + zoneIDs + `]}]}`)
+	}
+	spread := func(key string) string {
+		return `topologySpreadConstraints: [{topologyKey: ` + key + `, whenUnsatisfiable: DoNotSchedule}]`
+	}
 	for spec, want := range map[string]string{
 		asks("cpu: 3700m, nvidia.com/gpu: 1"): "",
 		asks("nvidia.com/gpu: 4"):             "asks for 4 nvidia.com/gpu, g5.xlarge has 1",
@@ -71,12 +77,13 @@ zones: [{name: a, id: az1}, {name: b, id: az2}]
 		`nodeSelector: {topology.kubernetes.io/zone: b}`: "",
 		`nodeSelector: {topology.kubernetes.io/zone: c}`: "needs label topology.kubernetes.io/zone=c, the node has a or b",
 
-		affinity(`{matchExpressions: [{key: topology.k8s.aws/zone-id, operator: NotIn, values: [az1]}]}`):      "",
-		affinity(`{matchExpressions: [{key: topology.k8s.aws/zone-id, operator: NotIn, values: [az1, az2]}]}`): "has node affinity for topology.k8s.aws/zone-id NotIn az1,az2, the node has az1 or az2",
-		affinity(`{matchFields: [{key: metadata.name, operator: In, values: [node-1]}]}`):                      "has node affinity for another node or zone",
+		outside("az1"):      "",
+		outside("az1, az2"): "has node affinity for topology.k8s.aws/zone-id NotIn az1,az2, the node has az1 or az2",
 
-		`topologySpreadConstraints: [{topologyKey: topology.kubernetes.io/zone, whenUnsatisfiable: DoNotSchedule}]`: "",
-		`topologySpreadConstraints: [{topologyKey: rack, whenUnsatisfiable: DoNotSchedule}]`:                        "must spread over label rack, which the node lacks",
+		affinity(`{matchFields: [{key: metadata.name, operator: In, values: [node-1]}]}`): "has node affinity for another node or zone",
+
+		spread(corev1.LabelTopologyZone): "",
+		spread("rack"):                   "must spread over label rack, which the node lacks",
 	} {
 		pod := NewPod(&corev1.Pod{Spec: read[corev1.PodSpec](t, "{"+spec+"}")})
 		assert.Equal(t, want, pod.Misfits(&node).String(), spec)

@@ -62,7 +62,10 @@ func (t *Term) MaySelect(pods ...PodIdentity) bool {
 		if !ownNamespace && t.NamespaceSelector == nil && !slices.Contains(t.Namespaces, pod.Namespace) {
 			continue
 		}
-		// Parsing costs more than all the rest, and most terms stop at the namespace.
+		// Parsing a selector is slow, and most pods lack a label that it names.
+		if t.LabelSelector == nil || lacksLabel(pod.Labels, t.LabelSelector) {
+			continue
+		}
 		if selector == nil {
 			var err error
 			if selector, err = metav1.LabelSelectorAsSelector(t.LabelSelector); err != nil {
@@ -74,4 +77,16 @@ func (t *Term) MaySelect(pods ...PodIdentity) bool {
 		}
 	}
 	return false
+}
+
+func lacksLabel(podLabels map[string]string, selector *metav1.LabelSelector) bool {
+	for key, want := range selector.MatchLabels {
+		if podLabels[key] != want {
+			return true
+		}
+	}
+	return slices.ContainsFunc(selector.MatchExpressions, func(r metav1.LabelSelectorRequirement) bool {
+		_, has := podLabels[r.Key]
+		return !has && (r.Operator == metav1.LabelSelectorOpIn || r.Operator == metav1.LabelSelectorOpExists)
+	})
 }

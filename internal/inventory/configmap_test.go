@@ -22,7 +22,8 @@ var start = time.Date(2026, 1, 2, 3, 0, 0, 0, time.UTC)
 // A release must go on reading what an earlier one stored, so this text never changes.
 func TestFormatOneOpens(t *testing.T) {
 	const stored = `{"version":1,"time":"2026-01-02T03:00:00Z","entries":[{"name":"gpu","kind":"group",` +
-		`"node":{"labels":{"usage":"gpu"},"taints":[{"key":"a","effect":"NoSchedule"}],"allocatable":{"cpu":"4"},"daemons":{"cpu":"100m"},"zones":[{"name":"a","id":"az1"}]},` +
+		`"node":{"labels":{"usage":"gpu"},"taints":[{"key":"a","effect":"NoSchedule"}],` +
+		`"allocatable":{"cpu":"4"},"daemons":{"cpu":"100m"},"zones":[{"name":"a","id":"az1"}]},` +
 		`"ready":true,"template":{"labels":{"usage":"gpu"},"allocatable":{"cpu":"4"}},"stuck":"full","unreadSince":"2026-01-02T02:30:00Z"}]}`
 	inv, err := Decode(&corev1.ConfigMap{Data: map[string]string{"inventory.json": stored}})
 	require.NoError(t, err)

@@ -17,10 +17,16 @@ import (
 // A review sees one pod, and cannot count them.
 const usualReplicas = 3
 
+// maxRules bounds the work of a review: each rule is checked against the whole inventory.
+const maxRules = 16
+
 // checkRelations finds the rules about other pods that the pod could meet in the cluster, but perhaps not in the pool.
 // A domain is one value of a topology key, such as one zone.
 func (v *verification) checkRelations() (Hazard, string) {
 	relations, nodes := fit.RelationsOf(&v.pod.Spec), 0
+	if rules := len(relations.AntiAffinity) + len(relations.Spread); rules > maxRules {
+		return TooFewDomains, fmt.Sprintf("it has %d rules about other pods, and nodewake checks at most %d", rules, maxRules)
+	}
 	apartBy := v.keptApartBy()
 	for _, term := range relations.AntiAffinity {
 		if (&fit.Term{PodAffinityTerm: term, Namespace: v.pod.Namespace}).MaySelect(v.inv.DaemonPods...) {

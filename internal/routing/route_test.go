@@ -59,7 +59,8 @@ func lookup[T any](t *testing.T, objects map[string]string) Lookup[T] {
 }
 
 func testCluster(t *testing.T) *Cluster {
-	const inZone = `spec: {nodeAffinity: {required: {nodeSelectorTerms: [{matchExpressions: [{key: topology.ebs.csi.aws.com/zone, operator: In, values: [`
+	const inZone = `spec: {nodeAffinity: {required: {nodeSelectorTerms: [` +
+		`{matchExpressions: [{key: topology.ebs.csi.aws.com/zone, operator: In, values: [`
 	return &Cluster{
 		OwnNamespace: "nodewake",
 		Namespaces: lookup[corev1.Namespace](t, map[string]string{
@@ -120,8 +121,10 @@ func TestRoute(t *testing.T) {
 	const notGPU = `{matchExpressions: [{key: usage, operator: NotIn, values: [gpu]}]}`
 	const system = `namespace: kube-system`
 	for name, c := range map[string]routeCase{
-		"a GPU":                       {"", asksForGPU, "gpu", Pinned, ""},
-		"a slice in a sidecar":        {"", `initContainers: [{restartPolicy: Always, resources: {requests: {nvidia.com/mig-1g.5gb: 1}}}]`, "gpu", Pinned, ""},
+		"a GPU": {"", asksForGPU, "gpu", Pinned, ""},
+		"a slice in a sidecar": {
+			"", `initContainers: [{restartPolicy: Always, resources: {requests: {nvidia.com/mig-1g.5gb: 1}}}]`, "gpu", Pinned, "",
+		},
 		"zero GPUs":                   {"", `containers: [{resources: {limits: {nvidia.com/gpu: 0}}}]`, "", Untouched, "no pool"},
 		"the first match":             {system, asksForGPU, "gpu", Pinned, ""},
 		"a namespace":                 {system, "", "system", Pinned, ""},
@@ -150,13 +153,21 @@ func TestRoute(t *testing.T) {
 		"affinity with a way out":     {"", affinity(notGPU + `, {matchExpressions: [{key: disk, operator: Exists}]}`), "gpu", Pinned, ""},
 		"an empty term is no way out": {"", affinity(notGPU + `, {}`), "gpu", Untouched, "affinity"},
 		"gates":                       {"", asksForGPU + `, schedulingGates: [{name: queue}]`, "gpu", NotPinned, "gates"},
-		"the autoscaler by label":     {system + `, labels: {app.kubernetes.io/name: aws-cluster-autoscaler}`, "", "system", NotPinned, "autoscaler"},
-		"the autoscaler by image":     {system, `containers: [{image: "example.com:5000/cluster-autoscaler:v1.35.0"}]`, "system", NotPinned, "autoscaler"},
-		"Karpenter by image":          {system, `containers: [{image: "example.com/karpenter/controller:1@sha256:ab"}]`, "system", NotPinned, "autoscaler"},
-		"another autoscaler":          {system, `containers: [{image: cluster-proportional-autoscaler}]`, "system", Pinned, ""},
-		"system anti-affinity":        {system, `affinity: {podAntiAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [{}]}}`, "system", NotPinned, "apart"},
-		"system spread":               {system, `topologySpreadConstraints: [{whenUnsatisfiable: DoNotSchedule}]`, "system", NotPinned, "apart"},
-		"soft system spread":          {system, `topologySpreadConstraints: [{whenUnsatisfiable: ScheduleAnyway}]`, "system", Pinned, ""},
+		"the autoscaler by label": {
+			system + `, labels: {app.kubernetes.io/name: aws-cluster-autoscaler}`, "", "system", NotPinned, "autoscaler",
+		},
+		"the autoscaler by image": {
+			system, `containers: [{image: "example.com:5000/cluster-autoscaler:v1.35.0"}]`, "system", NotPinned, "autoscaler",
+		},
+		"Karpenter by image": {
+			system, `containers: [{image: "example.com/karpenter/controller:1@sha256:ab"}]`, "system", NotPinned, "autoscaler",
+		},
+		"another autoscaler": {system, `containers: [{image: cluster-proportional-autoscaler}]`, "system", Pinned, ""},
+		"system anti-affinity": {
+			system, `affinity: {podAntiAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [{}]}}`, "system", NotPinned, "apart",
+		},
+		"system spread":      {system, `topologySpreadConstraints: [{whenUnsatisfiable: DoNotSchedule}]`, "system", NotPinned, "apart"},
+		"soft system spread": {system, `topologySpreadConstraints: [{whenUnsatisfiable: ScheduleAnyway}]`, "system", Pinned, ""},
 	} {
 		t.Run(name, func(t *testing.T) { c.check(t, "", testCluster(t)) })
 	}
@@ -196,9 +207,11 @@ entries:
 		"a volume with a label":    {"", mounts("old"), "gpu", NotPinned, "claim old"},
 		"a claim with no class":    {"", mounts("unbound"), "gpu", NotPinned, "not known yet"},
 		"a system pod, node ready": {"namespace: kube-system", asks("cpu: 1"), "system", Pinned, ""},
-		"a system pod, none ready": {"namespace: kube-system", asks("cpu: 4"), "system", NotPinned, "spare, which could run it, has no ready node"},
-		"verify: false":            {"", "priorityClassName: low", "batch", Pinned, ""},
-		"it pinned itself":         {"", asks("nvidia.com/gpu: 8") + ", nodeSelector: {usage: gpu}", "gpu", Pinned, ""},
+		"a system pod, none ready": {
+			"namespace: kube-system", asks("cpu: 4"), "system", NotPinned, "spare, which could run it, has no ready node",
+		},
+		"verify: false":    {"", "priorityClassName: low", "batch", Pinned, ""},
+		"it pinned itself": {"", asks("nvidia.com/gpu: 8") + ", nodeSelector: {usage: gpu}", "gpu", Pinned, ""},
 	} {
 		t.Run(name, func(t *testing.T) { c.check(t, "", cluster) })
 	}

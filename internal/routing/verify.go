@@ -24,6 +24,9 @@ type verification struct {
 // Verify says how the pin's selector and tolerations could strand the pod, going by the inventory.
 // The hazard is empty if they could not. The message is a clause whose subject is the pod.
 func Verify(pod *corev1.Pod, pin *Additions, cluster *Cluster, inv *inventory.Inventory) (Hazard, string) {
+	if claims := countClaims(pod); claims > maxClaims {
+		return UnknownVolume, fmt.Sprintf("it mounts %d claims, which may be more than a node of the pool can attach", claims)
+	}
 	v := verification{pod: pod, pin: pin, inv: inv, volumes: cluster.PodVolumes(pod)}
 	v.pinned = v.withPin(v.volumes...)
 	for _, check := range [...]func() (Hazard, string){v.checkNodes, v.checkRelations, v.checkVolumes} {
@@ -110,9 +113,6 @@ func firstFew(misfits fit.Misfits) fit.Misfits { return misfits[:min(len(misfits
 
 // checkVolumes covers what the fit to a node does not: claims whose volume may yet come in a place that the pool lacks.
 func (v *verification) checkVolumes() (Hazard, string) {
-	if len(v.volumes) > maxClaims {
-		return UnknownVolume, fmt.Sprintf("it mounts %d claims, which may be more than a node of the pool can attach", len(v.volumes))
-	}
 	for i, volume := range v.volumes {
 		switch volume.Binding {
 		case fit.Bound, fit.FollowsPod:

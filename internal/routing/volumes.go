@@ -15,6 +15,15 @@ import (
 // maxClaims is how many volumes a pod may mount before a node's limit, which nodewake does not know, comes into question.
 const maxClaims = 16
 
+func countClaims(pod *corev1.Pod) (claims int) {
+	for i := range pod.Spec.Volumes {
+		if source := &pod.Spec.Volumes[i]; source.PersistentVolumeClaim != nil || source.Ephemeral != nil {
+			claims++
+		}
+	}
+	return claims
+}
+
 // Prepare readies a pod, with what is known of the places of its volumes, for checks against nodes.
 func (c *Cluster) Prepare(pod *corev1.Pod) *fit.Pod { return fit.NewPod(pod, c.PodVolumes(pod)...) }
 

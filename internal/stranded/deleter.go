@@ -164,7 +164,9 @@ func (d *Deleter) replace(ctx context.Context, pod Pod, found []Pod, now time.Ti
 		return "", err
 	}
 	d.deleted.Inc()
-	about := &corev1.ObjectReference{APIVersion: owner.APIVersion, Kind: owner.Kind, Namespace: pod.Namespace, Name: owner.Name, UID: owner.UID}
+	about := &corev1.ObjectReference{
+		APIVersion: owner.APIVersion, Kind: owner.Kind, Namespace: pod.Namespace, Name: owner.Name, UID: owner.UID,
+	}
 	d.recorder.Eventf(about, corev1.EventTypeNormal, ReasonDeleted,
 		"Deleted pod %s so that its replacement is routed anew. It was pinned to pool %q, but %s.", pod.Name, pod.Pool, pod.Message)
 	return "", nil

@@ -102,11 +102,13 @@ func TestWhichPodsAreDeleted(t *testing.T) {
 		change func(*world, *corev1.Pod)
 		event  string
 	}{
-		"its groups are gone":         {func(*world, *corev1.Pod) {}, deleted},
-		"its group is undiscovered":   {func(w *world, _ *corev1.Pod) { w.addGroup(inventory.Entry{Stuck: inventory.NotDiscovered}) }, deleted},
-		"its pool is gone":            {func(w *world, _ *corev1.Pod) { w.configure("pools: []") }, deleted},
-		"an earlier release's pin":    {func(_ *world, p *corev1.Pod) { delete(p.Annotations, routing.AddedAnnotation) }, deleted},
-		"its pool is only full":       {func(w *world, _ *corev1.Pod) { w.addGroup(inventory.Entry{Ready: true, Stuck: inventory.AtMaximum}) }, ""},
+		"its groups are gone":       {func(*world, *corev1.Pod) {}, deleted},
+		"its group is undiscovered": {func(w *world, _ *corev1.Pod) { w.addGroup(inventory.Entry{Stuck: inventory.NotDiscovered}) }, deleted},
+		"its pool is gone":          {func(w *world, _ *corev1.Pod) { w.configure("pools: []") }, deleted},
+		"an earlier release's pin":  {func(_ *world, p *corev1.Pod) { delete(p.Annotations, routing.AddedAnnotation) }, deleted},
+		"its pool is only full": {
+			func(w *world, _ *corev1.Pod) { w.addGroup(inventory.Entry{Ready: true, Stuck: inventory.AtMaximum}) }, "",
+		},
 		"its node is on the way":      {needsOwnNode, ""},
 		"its node never came":         {func(w *world, p *corev1.Pod) { needsOwnNode(w, p); w.Now = w.Now.Add(startTimeout) }, deleted},
 		"the selector is the user's":  {func(_ *world, p *corev1.Pod) { p.Annotations[routing.AddedAnnotation] = "{}" }, ""},

@@ -87,7 +87,8 @@ func TestAPinNeedsProof(t *testing.T) {
 	assert.GreaterOrEqual(t, withheld, 3.0)
 
 	// A Fargate node proves nothing, and one of Karpenter's does.
-	large := rig.Node{Labels: map[string]string{"usage": "gpu", "eks.amazonaws.com/compute-type": "fargate"}, Capacity: rig.Resources{"nvidia.com/gpu": "4"}}
+	large := rig.Node{Capacity: rig.Resources{"nvidia.com/gpu": "4"}}
+	large.Labels = map[string]string{"usage": "gpu", "eks.amazonaws.com/compute-type": "fargate"}
 	s.cluster.Node(t, large)
 	s.join(t, "system", rig.Node{Labels: system.Labels, Taints: system.Taints})
 	s.sync(t, own)
