@@ -53,7 +53,10 @@ func TestAPinStrandsNoPodThatRunsWithoutNodewake(t *testing.T) {
 
 	own := "--namespace=" + cluster.Namespace(t, nil)
 	tw.sync(t, own)
-	clusterautoscaler.New(t, cluster, tw.aws, clusterautoscaler.Options{Flags: []string{"--scan-interval=200ms"}})
+	scaler := clusterautoscaler.Options{Flags: []string{"--scan-interval=200ms"}}
+	if !scaler.IsModel() {
+		clusterautoscaler.New(t, cluster, tw.aws, scaler)
+	}
 	tw.serve(t, "", own)
 	tw.createAll(t, with)
 	drawn := map[bool]int{}
@@ -64,6 +67,9 @@ func TestAPinStrandsNoPodThatRunsWithoutNodewake(t *testing.T) {
 			drawn[pinned]++
 		} else {
 			assert.Equal(t, c.pinned, pinned, "%s: %s", c.name, pod.Annotations[routing.NotPinnedAnnotation])
+		}
+		if pinned && scaler.IsModel() {
+			tw.grow(t, c)
 		}
 	}
 	tw.awaitPlaced(t, with)
@@ -130,6 +136,17 @@ func (tw *pinTwins) awaitPoolNodes(t *testing.T) {
 			filler := rig.Pod(tw.namespace, "filler-"+name, rig.Resources{"cpu": node.Status.Allocatable.Cpu().String()})
 			filler.Spec.NodeName = name
 			tw.create(t, filler)
+		}
+	}
+}
+
+// grow stands in for the real autoscaler, since the rig's model knows nothing of pod affinity or host ports.
+// Each group that can be discovered gets a node for each replica, up to its maximum.
+func (tw *pinTwins) grow(t *testing.T, c pinCase) {
+	for i, g := range c.groups {
+		if !g.undiscovered {
+			_, err := tw.aws.Scale(t.Context(), fmt.Sprint(c.name, "-", i), int32(min(g.nodes+c.replicas, g.max)))
+			require.NoError(t, err)
 		}
 	}
 }
