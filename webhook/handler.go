@@ -24,6 +24,9 @@ const concurrentReviews = 4
 
 // Handler answers AdmissionReviews. It never denies a pod.
 type Handler struct {
+	// Steers reports whether a syncer steers the autoscaler. If it is nil, no pod gets a first hold.
+	Steers func(now time.Time) bool
+
 	config  func() *config.Config
 	cluster *routing.Cluster
 	log     *slog.Logger
@@ -109,7 +112,9 @@ func (h *Handler) admit(request request, now time.Time) (patch, routing.Decision
 	if len(request.suppliedRecords) > 0 {
 		pod = routing.WithoutRecord(pod)
 	}
-	admitted, decision := routing.Admit(h.config(), pod, h.cluster, now)
+	cfg := h.config()
+	admitted, decision := routing.Admit(cfg, pod, h.cluster, now)
+	admitted.Annotations = h.holdAnnotations(cfg, admitted, &decision, now)
 	if decision.Outcome == routing.Untouched && pod.Labels[registration.ProbeLabel] != "" {
 		reached := routing.Additions{Annotations: map[string]string{registration.ProbeLabel: "reviewed"}}
 		admitted = reached.Applied(admitted)

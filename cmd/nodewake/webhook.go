@@ -89,8 +89,12 @@ func (c *webhookCommand) run(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("--listen: %w", err)
 	}
+	handler := webhook.NewHandler(live.Current, cluster, c.log, d.Metrics)
+	if c.namespace != "" {
+		handler.Steers = webhook.WatchSteering(d, client, c.namespace)
+	}
 	server := &webhook.Server{
-		Handler:        webhook.NewHandler(live.Current, cluster, c.log, d.Metrics),
+		Handler:        handler,
 		GetCertificate: source.GetCertificate,
 		ShutdownDelay:  c.shutdownDelay,
 		Log:            c.log,
