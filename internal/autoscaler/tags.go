@@ -52,6 +52,9 @@ type Key struct {
 	Name string
 }
 
+// UnneededTime is the option that says how long a node must be unneeded before the autoscaler removes it.
+var UnneededTime = Key{Kind: Option, Name: "scaledownunneededtime"}
+
 // ResourceKey returns the key of a resource.
 func ResourceKey(name corev1.ResourceName) Key { return Key{Kind: Resource, Name: string(name)} }
 
@@ -126,7 +129,7 @@ func checkOption(name, value string) error {
 	case "scaledownutilizationthreshold", "scaledowngpuutilizationthreshold":
 		_, err = strconv.ParseFloat(value, 64)
 		want = "a number"
-	case "scaledownunneededtime", "scaledownunreadytime":
+	case UnneededTime.Name, "scaledownunreadytime":
 		_, err = time.ParseDuration(value)
 		want = "a duration such as 10m"
 	case "ignoredaemonsetsutilization":

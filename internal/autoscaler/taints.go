@@ -24,6 +24,9 @@ func IsKnownStartupTaint(key string, flags Flags) bool {
 	return IsStartupTaint(key) || startupTaintName.MatchString(key) || flags.namesStartupTaint(key)
 }
 
+// WaitsForTaint reports whether an autoscaler with these flags takes a node with the taint to be still starting.
+func (f Flags) WaitsForTaint(key string) bool { return IsStartupTaint(key) || f.namesStartupTaint(key) }
+
 func (f Flags) namesStartupTaint(key string) bool {
 	return slices.Contains(f.StartupTaints(), key) ||
 		slices.ContainsFunc(f["startup-taint-prefix"], func(prefix string) bool { return strings.HasPrefix(key, prefix) })

@@ -23,6 +23,8 @@ const (
 	Declared Source = "declared"
 	Learned  Source = "learned"
 	Derived  Source = "derived"
+	// Configured values come from a pool in the config, and say nothing about the node.
+	Configured Source = "configured"
 )
 
 // Values holds facts about a node, each in the form of a tag's value.

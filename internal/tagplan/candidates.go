@@ -18,6 +18,9 @@ func (d *draft) candidates() []wanted {
 		value, source := d.Model.Value(key)
 		all = append(all, wanted{key: key, value: value, source: source, owned: written})
 	}
+	if timeout := d.idleTimeout(); timeout != "" && d.Model.Declared[autoscaler.UnneededTime] == "" {
+		all = append(all, wanted{key: autoscaler.UnneededTime, value: timeout, source: nodemodel.Configured, owned: written})
+	}
 	slices.SortFunc(all, func(a, b wanted) int {
 		return cmp.Or(cmp.Compare(a.priority(), b.priority()), cmp.Compare(a.key.Name, b.key.Name))
 	})

@@ -21,6 +21,7 @@ const (
 	NoDevicePlugin  Reason = "NoDevicePlugin"
 	DeviceMissing   Reason = "DeviceMissing"
 	DeviceUnchecked Reason = "DeviceUnchecked"
+	NodeStarting    Reason = "NodeStarting"
 	HasRival        Reason = "HasRival"
 	StopsAutoscaler Reason = "StopsAutoscaler"
 )
@@ -30,6 +31,7 @@ var messages = map[Reason]string{
 	NoDevicePlugin:  "no device plugin for it can run on the group",
 	DeviceMissing:   "the group's nodes do not offer it",
 	DeviceUnchecked: "an earlier pass left it out, and this one cannot read the cluster to check again",
+	NodeStarting:    "a node is on its way or lacks its device, and the autoscaler would take it for idle",
 	HasRival:        "it would make the autoscaler prefer this group to a live one of the same size",
 	StopsAutoscaler: "the label " + autoscaler.LabelAccelerator + " with no whole GPU would stop all scale-ups; take the label off the group",
 }
@@ -49,6 +51,9 @@ func (d *draft) withhold(key autoscaler.Key, reason Reason) {
 func (d *draft) reasonToWithhold(w wanted) Reason {
 	if w.key.Kind == autoscaler.Taint && d.Model.Sheds(w.key.Name) {
 		return StartupTaint
+	}
+	if w.source == nodemodel.Configured && d.mayLoseStartingNode() {
+		return NodeStarting
 	}
 	if !w.addsResource() || nodemodel.DependsOnLaunch(w.key) {
 		return ""
