@@ -9,6 +9,7 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/utils/ptr"
 
 	"github.com/nodewake/nodewake/internal/fit"
 )
@@ -20,12 +21,19 @@ const (
 	safeLocalVolumes  = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes"
 )
 
+// The minor versions that changed the drain rules.
+const (
+	systemPodTimeoutSince = 33
+	onCompletionSince     = 36
+)
+
 // BlockReason is a reason why the autoscaler does not evict a pod, and so keeps its node.
 type BlockReason string
 
 // The reasons.
 const (
 	NotSafeToEvict    BlockReason = "NotSafeToEvict"
+	AwaitsCompletion  BlockReason = "AwaitsCompletion"
 	NoController      BlockReason = "NoController"
 	CustomController  BlockReason = "CustomController"
 	SystemPod         BlockReason = "SystemPod"
@@ -38,6 +46,8 @@ type Block struct {
 	Reason BlockReason
 	// Budget is set for NoDisruptionsLeft.
 	Budget *policyv1.PodDisruptionBudget
+	// Until is set if the block ends by itself at a known time.
+	Until time.Time
 }
 
 // String describes the pods that are blocked in this way.
@@ -45,6 +55,8 @@ func (b Block) String() string {
 	switch b.Reason {
 	case NotSafeToEvict:
 		return "pods annotated " + SafeToEvict + "=false"
+	case AwaitsCompletion:
+		return "pods annotated " + SafeToEvict + "=on-completion"
 	case NoController:
 		return "pods with no controller"
 	case CustomController:
@@ -61,6 +73,7 @@ func (b Block) String() string {
 }
 
 // DrainRules decide which pods the autoscaler would evict from a node that it wants to remove.
+// They assume that a pod's controller exists and has at least --min-replica-count replicas.
 type DrainRules struct {
 	flags Flags
 	minor uint
@@ -74,7 +87,8 @@ type budget struct {
 	selector labels.Selector
 }
 
-// NewDrainRules takes the autoscaler's flags and minor version. Budgets is nil if they could not be read.
+// NewDrainRules takes the autoscaler's flags and minor version. Version 0 is unknown, and gets the newest rules.
+// Budgets is nil if they could not be read.
 func NewDrainRules(flags Flags, minor uint, budgets []*policyv1.PodDisruptionBudget) *DrainRules {
 	r := &DrainRules{flags: flags, minor: minor}
 	if budgets != nil {
@@ -90,40 +104,75 @@ func NewDrainRules(flags Flags, minor uint, budgets []*policyv1.PodDisruptionBud
 
 var knownControllers = []string{"ReplicaSet", "StatefulSet", "Job", "ReplicationController"}
 
-// Check says what keeps a pod on its node.
+// MustMove reports whether the autoscaler needs a place for the pod on another node before it removes the pod's node.
+func (r *DrainRules) MustMove(pod *corev1.Pod, now time.Time) bool {
+	finished := pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+	return !finished && !fit.IsMirror(pod) && !fit.IsDaemon(pod) && !r.flags.IsExpendable(pod) && !isLongTerminating(pod, now)
+}
+
+// Check says what keeps a pod on its node. As in the autoscaler, the first rule that applies decides.
 func (r *DrainRules) Check(pod *corev1.Pod, now time.Time) Block {
-	if fit.IsMirror(pod) || fit.IsDaemon(pod) || pod.Annotations[SafeToEvict] == "true" {
+	if !r.MustMove(pod, now) {
 		return Block{}
 	}
-	budgets := slices.DeleteFunc(slices.Clone(r.budgets[pod.Namespace]), func(b budget) bool {
-		return !b.selector.Matches(labels.Set(pod.Labels))
-	})
-	switch owner := metav1.GetControllerOfNoCopy(pod); {
-	case pod.Annotations[SafeToEvict] == "false":
-		return Block{Reason: NotSafeToEvict}
+	budgets := r.budgetsOf(pod)
+	switch owner, safe := metav1.GetControllerOfNoCopy(pod), pod.Annotations[SafeToEvict]; {
+	case safe == "true":
+		// The autoscaler then ignores budgets in its plan, but the API server still refuses the eviction.
+	case safe == "on-completion" && r.since(onCompletionSince):
+		return Block{Reason: AwaitsCompletion}
 	case owner == nil:
 		return Block{Reason: NoController}
 	case !slices.Contains(knownControllers, owner.Kind) && r.skipsNodesWith("custom-controller-pods"):
 		return Block{Reason: CustomController}
 	case pod.Namespace == metav1.NamespaceSystem && r.skipsNodesWith("system-pods") && r.budgets != nil && len(budgets) == 0:
-		// From 1.35 such a pod keeps its node only for its first hour.
-		if r.minor >= 35 && now.Sub(pod.CreationTimestamp.Time) > time.Hour {
-			return Block{}
-		}
-		return Block{Reason: SystemPod}
+		return r.checkSystemPod(pod, now)
+	case safe == "false":
+		return Block{Reason: NotSafeToEvict}
 	case hasLocalStorage(pod) && r.skipsNodesWith("local-storage"):
 		return Block{Reason: LocalStorage}
 	}
 	for _, b := range budgets {
 		if b.Status.DisruptionsAllowed < 1 {
-			return Block{Reason: NoDisruptionsLeft, Budget: b.PodDisruptionBudget}
+			return Block{Reason: NoDisruptionsLeft, Budget: b}
 		}
 	}
 	return Block{}
 }
 
+// checkSystemPod judges a kube-system pod with no budget. After the timeout it is evicted whatever its annotations and volumes.
+func (r *DrainRules) checkSystemPod(pod *corev1.Pod, now time.Time) Block {
+	if !r.since(systemPodTimeoutSince) || pod.CreationTimestamp.IsZero() {
+		return Block{Reason: SystemPod}
+	}
+	// The flag really is spelt this way.
+	until := pod.CreationTimestamp.Add(r.flags.durationOr("blocking-system-pod-distruption-timeout", time.Hour))
+	if now.After(until) {
+		return Block{}
+	}
+	return Block{Reason: SystemPod, Until: until}
+}
+
+func (r *DrainRules) budgetsOf(pod *corev1.Pod) []*policyv1.PodDisruptionBudget {
+	var matching []*policyv1.PodDisruptionBudget
+	for _, b := range r.budgets[pod.Namespace] {
+		if b.selector.Matches(labels.Set(pod.Labels)) {
+			matching = append(matching, b.PodDisruptionBudget)
+		}
+	}
+	return matching
+}
+
+func (r *DrainRules) since(minor uint) bool { return r.minor == 0 || r.minor >= minor }
+
 func (r *DrainRules) skipsNodesWith(kind string) bool {
 	return r.flags.Enabled("skip-nodes-with-"+kind, true)
+}
+
+func isLongTerminating(pod *corev1.Pod, now time.Time) bool {
+	const margin = 30 * time.Second
+	grace := time.Duration(ptr.Deref(pod.Spec.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds)) * time.Second
+	return pod.DeletionTimestamp != nil && now.After(pod.DeletionTimestamp.Add(grace+margin))
 }
 
 func hasLocalStorage(pod *corev1.Pod) bool {
