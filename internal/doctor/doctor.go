@@ -28,6 +28,7 @@ var checks = []struct {
 	{"tag-budget", tagBudget},
 	{"not-discoverable", notDiscoverable},
 	{"pool-without-group", poolsWithoutGroup},
+	{"provisioned-group", provisionedGroups},
 	{"multi-zone-group", multiZoneGroups},
 	{"mixed-instance-types", mixedInstanceTypes},
 	{"gpu-group", gpuGroups},
