@@ -176,6 +176,8 @@ func (a *AWS) serve(r *request) reply {
 		return a.correctNodegroup(r, a.forward(r))
 	case "eks:UpdateNodegroupConfig":
 		return a.updateNodegroupConfig(r)
+	case "eks:TagResource":
+		return a.tagNodegroup(r)
 	case "eks:DeleteNodegroup":
 		return a.deleteNodegroup(r)
 	case "autoscaling:CreateAutoScalingGroup":

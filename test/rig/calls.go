@@ -44,7 +44,7 @@ func (c Call) Matches(action string) bool {
 // Failure is a way in which AWS turns a call down.
 type Failure int
 
-// The SDK retries all of these but the denials.
+// The SDK retries all of these but the denials and InUse.
 const (
 	NoFailure Failure = iota
 	Throttled
@@ -55,6 +55,8 @@ const (
 	// DeniedPassRole allows the call itself, and refuses iam:PassRole on the node role.
 	DeniedPassRole
 	Unavailable
+	// InUse is how EKS refuses to change a node group that it is already changing.
+	InUse
 )
 
 func (f Failure) reply(r *request) reply {
@@ -76,6 +78,7 @@ func (f Failure) reply(r *request) reply {
 		DeniedPassRole: denied,
 		Contention:     {http.StatusInternalServerError, "ResourceContention"},
 		Unavailable:    {http.StatusServiceUnavailable, "ServiceUnavailable"},
+		InUse:          {http.StatusConflict, "ResourceInUseException"},
 	}[f]
 	return r.refuse(chosen.status, chosen.code, "%s", f.message(r))
 }

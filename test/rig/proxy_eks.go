@@ -15,6 +15,7 @@ import (
 	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
 	"github.com/aws/aws-sdk-go-v2/service/eks"
 	ekstypes "github.com/aws/aws-sdk-go-v2/service/eks/types"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/uuid"
 )
 
@@ -215,6 +216,19 @@ func (a *AWS) updateNodegroupConfig(r *request) reply {
 		return r.broken(err)
 	}
 	return a.forward(r)
+}
+
+// tagNodegroup stands in for moto, which tags only clusters.
+func (a *AWS) tagNodegroup(r *request) reply {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	group := a.nodeGroups[r.NodeGroups[0]]
+	if group == nil {
+		return r.refuse(http.StatusNotFound, "NotFoundException", "there is no node group %s", r.NodeGroups[0])
+	}
+	group.input.Tags = labels.Merge(group.input.Tags, r.Tags)
+	group.fields["tags"] = group.input.Tags
+	return reply{status: http.StatusOK, body: []byte("{}")}
 }
 
 func (a *AWS) deleteNodegroup(r *request) reply {

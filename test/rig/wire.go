@@ -33,6 +33,7 @@ func (r reply) ok() bool { return r.status == http.StatusOK }
 var (
 	credentialScope = regexp.MustCompile(`Credential=[^/]*/\d+/([^/]+)/([^/]+)/`)
 	eksPath         = regexp.MustCompile(`^/clusters/[^/]+(?:/node-groups/([^/]+))?`)
+	eksTagsPath     = regexp.MustCompile(`^/tags/arn:.*:nodegroup/[^/]+/([^/]+)/[^/]+$`)
 	eksActions      = map[string]string{
 		"POST /clusters":             "CreateCluster",
 		"GET /clusters":              "ListClusters",
@@ -42,6 +43,7 @@ var (
 		"GET {group}":                "DescribeNodegroup",
 		"DELETE {group}":             "DeleteNodegroup",
 		"POST {group}/update-config": "UpdateNodegroupConfig",
+		"POST {group}/tags":          "TagResource",
 
 		"GET {cluster}/fargate-profiles": "ListFargateProfiles",
 	}
@@ -71,12 +73,15 @@ func (r *request) readREST() error {
 			route, r.NodeGroups = strings.Replace(route, "cluster", "group", 1), []string{match[1]}
 		}
 	}
+	if match := eksTagsPath.FindStringSubmatch(route); match != nil {
+		route, r.NodeGroups = "{group}/tags", []string{match[1]}
+	}
 	action, known := eksActions[r.http.Method+" "+route]
 	if !known {
 		return fmt.Errorf("the rig does not know the EKS call %s %s", r.http.Method, route)
 	}
 	r.Action, r.Params = "eks:"+action, r.http.URL.Query()
-	if action != "CreateNodegroup" {
+	if action != "CreateNodegroup" && action != "TagResource" {
 		return nil
 	}
 	var input struct {
@@ -84,7 +89,9 @@ func (r *request) readREST() error {
 		Tags          map[string]string
 	}
 	err := json.Unmarshal(r.Body, &input)
-	r.NodeGroups, r.Tags = []string{input.NodegroupName}, input.Tags
+	if r.Tags = input.Tags; action == "CreateNodegroup" {
+		r.NodeGroups = []string{input.NodegroupName}
+	}
 	return err
 }
 
