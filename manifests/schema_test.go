@@ -110,6 +110,8 @@ func schemaOf(t reflect.Type) schema {
 	switch t {
 	case reflect.TypeFor[resource.Quantity]():
 		return schema{AnyOf: []schema{{Type: "number"}, matching(`[0-9.]+([numkMGTPE]|[KMGTPE]i|[eE][+-]?[0-9]+)?`)}}
+	case reflect.TypeFor[config.OneOrMany]():
+		return schema{AnyOf: []schema{typed[string](), typed[[]string]()}}
 	case reflect.TypeFor[config.Mode]():
 		return oneOf(config.Enforce, config.Audit)
 	case reflect.TypeFor[config.Placement]():

@@ -78,7 +78,7 @@ func (c *Catalog) pool(ctx context.Context, pool *config.Pool, groups []*cloud.G
 	if err != nil {
 		return nil, err
 	}
-	return Build(pool, from, version, subnets, offers)
+	return Build(pool, Environment{From: from, Version: version, Subnets: subnets, Offers: offers, Groups: groups})
 }
 
 func (c *Catalog) readSubnets(ctx context.Context, ids []string) ([]Subnet, error) {
@@ -104,7 +104,8 @@ func (c *Catalog) readOffers(ctx context.Context, patterns []string) ([]Offer, e
 		zones[t.Name] = nil
 	}
 	for names := range slices.Chunk(slices.Sorted(maps.Keys(zones)), maxFilterValues) {
-		input := &ec2.DescribeInstanceTypeOfferingsInput{LocationType: ec2types.LocationTypeAvailabilityZone, Filters: cloud.ByInstanceType(names)}
+		input := &ec2.DescribeInstanceTypeOfferingsInput{LocationType: ec2types.LocationTypeAvailabilityZone,
+			Filters: cloud.ByInstanceType(names)}
 		for pages := ec2.NewDescribeInstanceTypeOfferingsPaginator(c.clients.EC2, input); pages.HasMorePages(); {
 			page, err := pages.NextPage(ctx)
 			if err != nil {

@@ -8,6 +8,7 @@ import (
 	"math"
 	"regexp"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -27,10 +28,16 @@ var (
 
 // typePatterns returns globs of the instance types that a pool may choose from.
 func typePatterns(p *config.Provision, from *cloud.InstanceType) []string {
-	family := cmp.Or(p.InstanceFamily, cloud.Family(from.Name))
-	patterns := []string{family + ".*"}
-	parts := familyParts.FindStringSubmatch(family)
-	if p.InstanceFamily != "" || parts == nil {
+	var patterns []string
+	for _, family := range p.InstanceFamily {
+		patterns = append(patterns, family+".*")
+	}
+	if patterns != nil {
+		return patterns
+	}
+	patterns = append(patterns, cloud.Family(from.Name)+".*")
+	parts := familyParts.FindStringSubmatch(cloud.Family(from.Name))
+	if parts == nil {
 		return patterns
 	}
 	series, rest := generalSeries, parts[1]+parts[2]+".*"
@@ -91,35 +98,68 @@ func bySize(a, b Offer) int {
 		cmp.Compare(a.VCPUs, b.VCPUs), cmp.Compare(a.MemoryMiB, b.MemoryMiB), cmp.Compare(a.Name, b.Name))
 }
 
-// chooseSizes returns the pool's instance types from the smallest, all of one family.
-func chooseSizes(p *config.Provision, from *cloud.InstanceType, subnets []Subnet, offers []Offer) ([]Offer, error) {
-	families := map[string][]Offer{}
-	var inRange bool
-	for _, offer := range slices.SortedFunc(slices.Values(offers), bySize) {
-		family := cloud.Family(offer.Name)
-		named := family == cmp.Or(p.InstanceFamily, cloud.Family(from.Name))
-		// Some families share a generation's number and nothing else, as c3 does with t3.
-		related := p.InstanceFamily == "" && offer.Architecture == from.Architecture && offer.Nitro == from.Nitro
-		if offer.BareMetal || !named && !related || !within(p.Resources, offer.InstanceType) {
+// notOfferedError means that a family has sizes for the pool, but none in its zones.
+type notOfferedError struct{ family string }
+
+func (e notOfferedError) Error() string {
+	return fmt.Sprintf("no zone of from's subnets offers a size of %s within resources", e.family)
+}
+
+// chooseFamilies returns the sizes of each family. One that the zones do not offer is left out, as long as another remains.
+func (p *Pool) chooseFamilies(env Environment) ([][]Offer, error) {
+	listed := p.Config.Provision.InstanceFamily
+	if len(listed) == 0 {
+		listed = []string{""}
+	}
+	var families [][]Offer
+	for _, family := range listed {
+		sizes, err := chooseSizes(family, p.Config.Provision.Resources, env)
+		if _, notOffered := errors.AsType[notOfferedError](err); notOffered {
+			p.NotOffered = append(p.NotOffered, family)
 			continue
 		}
-		if inRange = true; len(offer.in(subnets)) > 0 {
+		if err != nil {
+			return nil, err
+		}
+		families, p.Families = append(families, sizes), append(p.Families, cloud.Family(sizes[0].Name))
+	}
+	if len(families) == 0 {
+		return nil, notOfferedError{strings.Join(p.NotOffered, " or ")}
+	}
+	return families, nil
+}
+
+// chooseSizes returns the instance types of a family from the smallest. If no family is named, it chooses one like from's.
+func chooseSizes(named string, resources config.SizeRange, env Environment) ([]Offer, error) {
+	from, families := env.From.Type(), map[string][]Offer{}
+	var exists, inRange bool
+	for _, offer := range slices.SortedFunc(slices.Values(env.Offers), bySize) {
+		family := cloud.Family(offer.Name)
+		// Some families share a generation's number and nothing else, as c3 does with t3.
+		related := named == "" && offer.Architecture == from.Architecture && offer.Nitro == from.Nitro
+		if family != cmp.Or(named, cloud.Family(from.Name)) && !related {
+			continue
+		}
+		if exists = true; offer.BareMetal || !within(resources, offer.InstanceType) {
+			continue
+		}
+		if inRange = true; len(offer.in(env.Subnets)) > 0 {
 			families[family] = append(families[family], offer)
 		}
 	}
 	switch {
 	case len(families) > 0:
-		return nearest(families, p.Resources, from), nil
-	case inRange && p.InstanceFamily == "":
+		return nearest(families, resources, from), nil
+	case inRange && named == "":
 		return nil, errors.New("no zone of from's subnets offers a size of from's generation within resources: set instanceFamily")
 	case inRange:
-		return nil, fmt.Errorf("no zone of from's subnets offers a size of %s within resources", p.InstanceFamily)
-	case p.InstanceFamily == "":
+		return nil, notOfferedError{named}
+	case named == "":
 		return nil, fmt.Errorf("no instance type of the generation of %s is within resources: set instanceFamily", from.Name)
-	case len(offers) == 0:
-		return nil, fmt.Errorf("instanceFamily: EC2 has no family %q in this region", p.InstanceFamily)
+	case !exists:
+		return nil, fmt.Errorf("instanceFamily: EC2 has no family %q in this region", named)
 	default:
-		return nil, fmt.Errorf("no size of %s, bare metal aside, is within resources.requests and resources.limits", p.InstanceFamily)
+		return nil, fmt.Errorf("no size of %s, bare metal aside, is within resources.requests and resources.limits", named)
 	}
 }
 

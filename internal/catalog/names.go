@@ -3,14 +3,10 @@ package catalog
 import (
 	"crypto/sha256"
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
+	ekstypes "github.com/aws/aws-sdk-go-v2/service/eks/types"
 
-	"github.com/nodewake/nodewake/internal/accelerator"
-	"github.com/nodewake/nodewake/internal/autoscaler"
 	"github.com/nodewake/nodewake/internal/cloud"
 	"github.com/nodewake/nodewake/internal/config"
 )
@@ -44,6 +40,17 @@ func Owner(g *cloud.Group) (pool string, provisioned bool) {
 	return tags[PoolTag], tags[PoolTag] != "" && tags[OwnerTag] == ownerValue(g.Cluster)
 }
 
+// MayBelongTo reports whether a group could be one of the pool's, going by its name alone.
+func MayBelongTo(group, pool string) bool {
+	// Name may cut the pool's name short, but leaves this much of it beside any usual type and zone.
+	const leastKept = 8
+	start := strings.ReplaceAll(pool, ".", "-") + "-"
+	if len(group) == maxNameLength {
+		start = start[:min(len(start), leastKept)]
+	}
+	return strings.HasPrefix(group, NamePrefix+start)
+}
+
 // Closing returns the value of a group's closing taint, which says why it is closed. It is empty for an open group.
 func Closing(g *cloud.Group) string {
 	if g.Nodegroup != nil {
@@ -56,10 +63,15 @@ func Closing(g *cloud.Group) string {
 	return ""
 }
 
-// Name names a pool's group of one instance type. The zone is empty for a group that spans them.
-// A pool whose name EKS cannot spell, or has no room for, is cut short and told apart by a hash.
-func Name(pool, instanceType, zone string) string {
-	suffix := strings.TrimSuffix("-"+strings.ReplaceAll(instanceType, ".", "-")+"-"+zone, "-")
+// Name names a pool's group of one instance type. The parts, such as its zone, follow the type; empty ones are left out.
+// If the pool's name has a dot or the whole is too long for EKS, it is cut and ends in a hash.
+func Name(pool, instanceType string, parts ...string) string {
+	suffix := "-" + strings.ReplaceAll(instanceType, ".", "-")
+	for _, part := range parts {
+		if part != "" {
+			suffix += "-" + part
+		}
+	}
 	name := NamePrefix + pool + suffix
 	if len(name) <= maxNameLength && !strings.Contains(pool, ".") {
 		return name
@@ -72,33 +84,31 @@ func Name(pool, instanceType, zone string) string {
 	return NamePrefix + kept[:min(len(kept), room)] + hash
 }
 
-// Labels returns the labels of a pool's groups of one instance type.
-func Labels(pool *config.Pool, t *cloud.InstanceType) map[string]string {
-	labels := map[string]string{config.BalanceLabel: Name(pool.Name, t.Name, "")}
-	if t.Accelerators[accelerator.NvidiaGPU] > 0 && t.WholeGPUs > 0 && offersWholeGPUs(pool) {
-		labels[autoscaler.LabelAccelerator] = accelerator.LabelValue(accelerator.NvidiaGPU, t.GPUModel)
+var capacitySuffixes = map[ekstypes.CapacityTypes]string{ekstypes.CapacityTypesSpot: "spot", ekstypes.CapacityTypesOnDemand: "on-demand"}
+
+func (p *Pool) capacitySuffix(capacityType ekstypes.CapacityTypes) string {
+	if capacityType == p.unsuffixed {
+		return ""
 	}
-	maps.Copy(labels, pool.GroupLabels())
-	return labels
+	return capacitySuffixes[capacityType]
 }
 
-// offersWholeGPUs is false where nodes may offer GPUs only as slices or claims, and would for ever seem unready.
-func offersWholeGPUs(pool *config.Pool) bool {
-	if mig, ok := pool.NodeSelector["nvidia.com/mig.config"]; ok && mig != "all-disabled" {
-		return false
-	}
-	return !slices.ContainsFunc(pool.Match, func(m config.Match) bool {
-		sliced := slices.ContainsFunc(m.Resources, func(g config.Glob) bool { return strings.HasPrefix(string(g), "nvidia.com/") })
-		return m.DeviceClasses != nil || sliced && !m.Resources.Match(string(accelerator.NvidiaGPU))
-	})
-}
-
-// contradicted names a label of the selector that a group cannot set and its nodes do not have.
-func contradicted(selector, node map[string]string) error {
-	for _, key := range slices.Sorted(maps.Keys(selector)) {
-		if node[key] != selector[key] {
-			return fmt.Errorf("the nodeSelector wants %s=%s, but %s nodes like from's have %q", key, selector[key], node[corev1.LabelInstanceTypeStable], node[key])
+// unsuffixedCapacityType is from's for a new pool. After that the pool's groups tell,
+// so that spot and on-demand groups do not share a balancing label even while from changes.
+func (p *Pool) unsuffixedCapacityType() ekstypes.CapacityTypes {
+	unsuffixed := p.From.CapacityType()
+	for _, g := range p.owned {
+		if len(g.Nodegroup.InstanceTypes) == 0 {
+			continue
+		}
+		switch instanceType := g.Nodegroup.InstanceTypes[0]; g.Nodegroup.Labels[config.BalanceLabel] {
+		case Name(p.Config.Name, instanceType):
+			return g.CapacityType()
+		case Name(p.Config.Name, instanceType, capacitySuffixes[ekstypes.CapacityTypesSpot]):
+			unsuffixed = ekstypes.CapacityTypesOnDemand
+		case Name(p.Config.Name, instanceType, capacitySuffixes[ekstypes.CapacityTypesOnDemand]):
+			unsuffixed = ekstypes.CapacityTypesSpot
 		}
 	}
-	return nil
+	return unsuffixed
 }

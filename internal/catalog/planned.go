@@ -1,26 +1,24 @@
 package catalog
 
 import (
-	"context"
+	"slices"
 
 	"github.com/nodewake/nodewake/internal/autoscaler"
 	"github.com/nodewake/nodewake/internal/cloud"
-	"github.com/nodewake/nodewake/internal/config"
 	"github.com/nodewake/nodewake/internal/inventory"
 	"github.com/nodewake/nodewake/internal/nodemodel"
 )
 
 // Planned returns an inventory entry for each size that the provisioner could yet create or reopen, in some zone.
 // The error names the pools that cannot be provisioned; the entries of the others are good all the same.
-func (c *Catalog) Planned(ctx context.Context, cfg *config.Config, groups []*cloud.Group) ([]inventory.Entry, error) {
+func Planned(pools []*Pool, groups []*cloud.Group) ([]inventory.Entry, error) {
 	taken, begun := map[string]bool{}, map[string]bool{}
 	for _, g := range groups {
 		pool, ours := Owner(g)
 		begun[pool] = begun[pool] || ours
-		taken[g.Name] = !ours || g.Closed() == "" && Closing(g) == ""
+		taken[g.Name] = !ours || g.IsOpen() && Closing(g) == ""
 	}
 	var entries []inventory.Entry
-	pools := c.Pools(ctx, cfg, groups, "")
 	for _, pl := range pools {
 		for _, size := range pl.Sizes {
 			entry, ok := size.planned(pl.Config.Name, taken)
@@ -37,16 +35,16 @@ func (c *Catalog) Planned(ctx context.Context, cfg *config.Config, groups []*clo
 	return entries, Refusals(pools)
 }
 
-// planned folds the groups whose names are free into one entry.
+// planned folds the groups that are missing or closed into one entry.
 func (s *Size) planned(pool string, taken map[string]bool) (inventory.Entry, bool) {
 	folded := *s.Groups[0].Group
 	folded.Zones = nil
 	for _, spec := range s.Groups {
-		if !taken[spec.Name] {
+		if !taken[spec.Name] && !slices.ContainsFunc(spec.Predecessors, func(g *cloud.Group) bool { return taken[g.Name] }) {
 			folded.Zones = append(folded.Zones, spec.Zones...)
 		}
 	}
 	node := nodemodel.New(&folded).Node()
 	delete(node.Labels, autoscaler.LabelNodegroup)
-	return inventory.Entry{Name: pool + "/" + s.Name, Kind: inventory.Planned, Node: node}, len(folded.Zones) > 0
+	return inventory.Entry{Name: pool + "/" + s.Key, Kind: inventory.Planned, Node: node}, len(folded.Zones) > 0
 }

@@ -5,51 +5,159 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
-	"strconv"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	ekstypes "github.com/aws/aws-sdk-go-v2/service/eks/types"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/nodewake/nodewake/internal/cloud"
 	"github.com/nodewake/nodewake/internal/config"
-	"github.com/nodewake/nodewake/internal/fit"
-	"github.com/nodewake/nodewake/internal/nodemodel"
 )
 
-// Pool is a pool's sizes, from the smallest.
+// Pool is all that a provisioned pool may have.
 type Pool struct {
 	Config *config.Pool
 	// Err says why the pool cannot be provisioned. The fields below are then empty.
 	Err error
 
-	From   *cloud.Group
-	Family string
+	From *cloud.Group
+	// Families and CapacityTypes are in order, the best first.
+	Families      []string
+	CapacityTypes []ekstypes.CapacityTypes
+	// NotOffered lists the families of the config that none of the pool's zones offers.
+	NotOffered []string
+	// Sizes is ordered by choice, and then from the smallest.
 	Sizes  []*Size
+	Taints []corev1.Taint
+	// UserTags are the groups' tags, other than those that mark them as the provisioner's.
+	UserTags map[string]string
+
+	// owned holds the groups that the provisioner has made for the pool, those that are staying first.
+	owned []*cloud.Group
+	// unsuffixed is the capacity type that names and labels do not mention.
+	unsuffixed ekstypes.CapacityTypes
 }
 
-// Size is one instance type of a pool.
+// Size is one instance type of a pool, with one capacity type.
 type Size struct {
 	*cloud.InstanceType
 
-	Groups []*Spec
+	CapacityType ekstypes.CapacityTypes
+	// Key is unique in the pool: the instance type, followed by the capacity type if names mention that.
+	Key string
+	// Choice ranks the pair of capacity type and family. The pool's first choice is 0.
+	Choice int
+	// Smallest is set for the first size of each choice, which the pool always has.
+	Smallest bool
+	Groups   []*Spec
 }
 
-// Spec is a node group as the provisioner would create it.
-type Spec struct {
-	// Group is what AWS would say of it, less the Auto Scaling group.
-	*cloud.Group
-
+// Environment is what a pool is built from, besides its config.
+type Environment struct {
+	From *cloud.Group
+	// Version is the cluster's Kubernetes version. It may be empty for from's own.
+	Version string
 	Subnets []Subnet
+	Offers  []Offer
+	// Groups are those that exist in the cluster.
+	Groups []*cloud.Group
 }
 
-// Node returns the most that a node of the group could offer.
-func (s *Spec) Node() fit.Node { return nodemodel.New(s.Group).Node() }
+// Build works out the sizes and groups of a pool.
+func Build(pool *config.Pool, env Environment) (*Pool, error) {
+	env.Subnets = slices.SortedFunc(slices.Values(env.Subnets), func(a, b Subnet) int {
+		return cmp.Or(cmp.Compare(a.Zone.Name, b.Zone.Name), cmp.Compare(a.ID, b.ID))
+	})
+	p := &Pool{Config: pool, From: env.From, UserTags: userTags(pool.Provision, env.From), owned: ownedBy(pool.Name, env.Groups)}
+	p.Taints, p.unsuffixed = p.taints(env.Groups), p.unsuffixedCapacityType()
+	families, err := p.chooseFamilies(env)
+	if err != nil {
+		return nil, err
+	}
+	for _, capacityType := range pool.Provision.CapacityType {
+		p.CapacityTypes = append(p.CapacityTypes, ekstypes.CapacityTypes(capacityType))
+	}
+	if p.CapacityTypes == nil {
+		p.CapacityTypes = append(p.CapacityTypes, env.From.CapacityType())
+	}
+	for i, capacityType := range p.CapacityTypes {
+		for j, offers := range families {
+			for k, offer := range offers {
+				size := &Size{InstanceType: offer.InstanceType, CapacityType: capacityType, Choice: i*len(families) + j, Smallest: k == 0}
+				if err := p.add(size, offer.in(env.Subnets), cmp.Or(env.Version, aws.ToString(env.From.Nodegroup.Version))); err != nil {
+					return nil, err
+				}
+			}
+		}
+	}
+	return p, cmp.Or(p.checkTemplate(), p.spreadMinimum())
+}
+
+func ownedBy(pool string, groups []*cloud.Group) []*cloud.Group {
+	var staying, closed, deleting []*cloud.Group
+	for _, g := range groups {
+		switch owner, ours := Owner(g); {
+		case !ours || owner != pool:
+		case g.Deleting():
+			deleting = append(deleting, g)
+		case Closing(g) != "":
+			closed = append(closed, g)
+		default:
+			staying = append(staying, g)
+		}
+	}
+	return slices.Concat(staying, closed, deleting)
+}
+
+// add adds a size, with its groups in the subnets.
+func (p *Pool) add(size *Size, subnets []Subnet, version string) error {
+	ami, err := amiType(p.From, size.InstanceType)
+	if err != nil {
+		return err
+	}
+	if size.Key = size.Name; size.CapacityType != p.unsuffixed {
+		size.Key += "/" + string(size.CapacityType)
+	}
+	byZone := map[string][]Subnet{}
+	for _, subnet := range subnets {
+		var zone string
+		if p.Config.Provision.IsPerZone() {
+			zone = subnet.Zone.Name
+		}
+		byZone[zone] = append(byZone[zone], subnet)
+	}
+	for _, zone := range slices.Sorted(maps.Keys(byZone)) {
+		size.Groups = append(size.Groups, p.newSpec(size, byZone[zone], ami, version))
+	}
+	if p.Sizes = append(p.Sizes, size); size.Smallest {
+		return contradicted(p.Config.NodeSelector, size.Groups[0].Node().Labels)
+	}
+	return nil
+}
+
+// spreadMinimum spreads the pool's minNodes over the zones of the smallest size of its first choice.
+func (p *Pool) spreadMinimum() error {
+	provision, smallest := p.Config.Provision, p.Sizes[0]
+	groups := int32(len(smallest.Groups))
+	if room := int64(groups) * int64(provision.MaxNodesPerGroup); int64(provision.MinNodes) > room {
+		return fmt.Errorf("minNodes is %d, but the groups of %s hold %d: raise maxNodesPerGroup", provision.MinNodes, smallest.Name, room)
+	}
+	for i, spec := range smallest.Groups {
+		share := provision.MinNodes / groups
+		if int32(i) < provision.MinNodes%groups {
+			share++
+		}
+		spec.Nodegroup.ScalingConfig.MinSize, spec.Nodegroup.ScalingConfig.DesiredSize = &share, &share
+	}
+	return nil
+}
 
 // MaxVCPUs is what the pool has with every group of every size at its maximum.
-func (pl *Pool) MaxVCPUs() (total int64) {
-	for _, size := range pl.Sizes {
-		total += size.VCPUs * int64(len(size.Groups)) * int64(pl.Config.Provision.MaxNodesPerGroup)
+func (p *Pool) MaxVCPUs() (total int64) {
+	for _, size := range p.Sizes {
+		total += size.VCPUs * int64(len(size.Groups)) * int64(p.Config.Provision.MaxNodesPerGroup)
 	}
 	return total
 }
@@ -57,94 +165,10 @@ func (pl *Pool) MaxVCPUs() (total int64) {
 // Refusals joins the errors of the pools that cannot be provisioned.
 func Refusals(pools []*Pool) error {
 	var errs []error
-	for _, pl := range pools {
-		if pl.Err != nil {
-			errs = append(errs, fmt.Errorf("pool %q: %w", pl.Config.Name, pl.Err))
+	for _, p := range pools {
+		if p.Err != nil {
+			errs = append(errs, fmt.Errorf("pool %q: %w", p.Config.Name, p.Err))
 		}
 	}
 	return errors.Join(errs...)
-}
-
-// Build works out the sizes of a pool that copies from. The version may be empty for from's own.
-func Build(pool *config.Pool, from *cloud.Group, version string, subnets []Subnet, offers []Offer) (*Pool, error) {
-	subnets = slices.SortedFunc(slices.Values(subnets), func(a, b Subnet) int {
-		return cmp.Or(cmp.Compare(a.Zone.Name, b.Zone.Name), cmp.Compare(a.ID, b.ID))
-	})
-	offers, err := chooseSizes(pool.Provision, from.Type(), subnets, offers)
-	if err != nil {
-		return nil, err
-	}
-	pl := &Pool{Config: pool, From: from, Family: cloud.Family(offers[0].Name)}
-	for _, offer := range offers {
-		size, err := pl.newSize(offer, offer.in(subnets), cmp.Or(version, aws.ToString(from.Nodegroup.Version)))
-		if err != nil {
-			return nil, err
-		}
-		pl.Sizes = append(pl.Sizes, size)
-	}
-	if err := contradicted(pool.NodeSelector, pl.Sizes[0].Groups[0].Node().Labels); err != nil {
-		return nil, err
-	}
-	return pl, pl.spreadMinimum()
-}
-
-func (pl *Pool) newSize(offer Offer, subnets []Subnet, version string) (*Size, error) {
-	ami, err := amiType(pl.From, offer.InstanceType)
-	if err != nil {
-		return nil, err
-	}
-	size := &Size{InstanceType: offer.InstanceType}
-	var spec *Spec
-	for _, subnet := range subnets {
-		var zone string
-		if pl.Config.Provision.IsPerZone() {
-			zone = subnet.Zone.Name
-		}
-		if name := Name(pl.Config.Name, offer.Name, zone); spec == nil || spec.Name != name {
-			spec = pl.newSpec(name, offer.InstanceType, ami, version)
-			size.Groups = append(size.Groups, spec)
-		}
-		spec.Subnets, spec.Nodegroup.Subnets = append(spec.Subnets, subnet), append(spec.Nodegroup.Subnets, subnet.ID)
-		if !slices.Contains(spec.Zones, subnet.Zone) {
-			spec.Zones = append(spec.Zones, subnet.Zone)
-		}
-	}
-	return size, nil
-}
-
-func (pl *Pool) newSpec(name string, t *cloud.InstanceType, ami ekstypes.AMITypes, version string) *Spec {
-	from := pl.From
-	ng := &ekstypes.Nodegroup{
-		ClusterName: &from.Cluster, NodegroupName: &name, Version: &version,
-		NodeRole: from.Nodegroup.NodeRole, CapacityType: cmp.Or(from.Nodegroup.CapacityType, ekstypes.CapacityTypesOnDemand),
-		InstanceTypes: []string{t.Name}, AmiType: ami,
-		Labels: Labels(pl.Config, t), Taints: cloud.EKSTaints(pl.Config.GroupTaints()), Tags: Tags(from.Cluster, pl.Config.Name),
-		ScalingConfig: &ekstypes.NodegroupScalingConfig{MinSize: aws.Int32(0), DesiredSize: aws.Int32(0), MaxSize: &pl.Config.Provision.MaxNodesPerGroup},
-	}
-	if own := from.OwnLaunch; own != nil {
-		ng.LaunchTemplate = &ekstypes.LaunchTemplateSpecification{Id: &own.ID, Version: aws.String(strconv.FormatInt(own.Version, 10))}
-	} else {
-		ng.DiskSize = from.Nodegroup.DiskSize
-	}
-	return &Spec{Group: &cloud.Group{
-		Name: name, Cluster: from.Cluster, Region: from.Region, Nodegroup: ng,
-		Types: []*cloud.InstanceType{t}, Launch: from.Launch, OwnLaunch: from.OwnLaunch, Image: from.Image,
-	}}
-}
-
-// spreadMinimum spreads the pool's minNodes over the zones of its smallest size.
-func (pl *Pool) spreadMinimum() error {
-	p, smallest := pl.Config.Provision, pl.Sizes[0]
-	groups := int32(len(smallest.Groups))
-	if room := int64(groups) * int64(p.MaxNodesPerGroup); int64(p.MinNodes) > room {
-		return fmt.Errorf("minNodes is %d, but the groups of %s hold %d: raise maxNodesPerGroup", p.MinNodes, smallest.Name, room)
-	}
-	for i, spec := range smallest.Groups {
-		share := p.MinNodes / groups
-		if int32(i) < p.MinNodes%groups {
-			share++
-		}
-		spec.Nodegroup.ScalingConfig.MinSize, spec.Nodegroup.ScalingConfig.DesiredSize = &share, &share
-	}
-	return nil
 }

@@ -48,9 +48,11 @@ func TestNamesAreValidAndDistinct(t *testing.T) {
 var (
 	plain  = &cloud.InstanceType{Name: "m5.large", Architecture: "amd64", VCPUs: 2, MemoryMiB: 8192}
 	arm    = &cloud.InstanceType{Name: "m7g.large", Architecture: "arm64"}
-	nvidia = &cloud.InstanceType{Name: "p3.2xlarge", Architecture: "amd64", WholeGPUs: 1, GPUModel: "Tesla V100", Accelerators: map[corev1.ResourceName]int64{"nvidia.com/gpu": 1}}
+	nvidia = &cloud.InstanceType{Name: "p3.2xlarge", Architecture: "amd64", WholeGPUs: 1, GPUModel: "Tesla V100", Accelerators: oneGPU}
+	oneGPU = map[corev1.ResourceName]int64{"nvidia.com/gpu": 1}
 	armGPU = &cloud.InstanceType{Name: "g5g.xlarge", Architecture: "arm64", Accelerators: nvidia.Accelerators}
-	neuron = &cloud.InstanceType{Name: "inf2.xlarge", Architecture: "amd64", Accelerators: map[corev1.ResourceName]int64{accelerator.Neuron: 1}}
+	neuron = &cloud.InstanceType{Name: "inf2.xlarge", Architecture: "amd64",
+		Accelerators: map[corev1.ResourceName]int64{accelerator.Neuron: 1}}
 )
 
 func groupOn(ami ekstypes.AMITypes) *cloud.Group {
@@ -96,17 +98,18 @@ func TestOnlyWholeNvidiaGPUsGetTheAcceleratorLabel(t *testing.T) {
 		`nodeSelector: {nvidia.com/mig.config: all-1g.5gb}`:                "",
 		`nodeSelector: {k8s.amazonaws.com/accelerator: mine}`:              "mine",
 	} {
-		assert.Equal(t, want, Labels(poolWith(t, fields), nvidia)[autoscaler.LabelAccelerator], fields)
+		assert.Equal(t, want, (&Pool{Config: poolWith(t, fields)}).Labels(nvidia, "")[autoscaler.LabelAccelerator], fields)
 	}
 	for _, other := range []*cloud.InstanceType{plain, neuron} {
-		assert.NotContains(t, Labels(poolWith(t, "nodeSelector: {a: b}"), other), autoscaler.LabelAccelerator)
+		assert.NotContains(t, (&Pool{Config: poolWith(t, "nodeSelector: {a: b}")}).Labels(other, ""), autoscaler.LabelAccelerator)
 	}
 }
 
 func TestAZoneHasOneGroupWithAllItsSubnets(t *testing.T) {
 	subnets := []Subnet{{ID: "3", Zone: fit.Zone{Name: "a"}}, {ID: "2", Zone: fit.Zone{Name: "b"}}, {ID: "1", Zone: fit.Zone{Name: "a"}}}
 	build := func(selector string) (*Pool, error) {
-		return Build(poolWith(t, selector), groupOn("AL2023_x86_64_STANDARD"), "", subnets, []Offer{{plain, []string{"a", "b"}}})
+		return Build(poolWith(t, selector),
+			Environment{From: groupOn("AL2023_x86_64_STANDARD"), Subnets: subnets, Offers: []Offer{{plain, []string{"a", "b"}}}})
 	}
 	l, err := build("nodeSelector: {a: b, kubernetes.io/arch: amd64}")
 	require.NoError(t, err)
@@ -120,10 +123,14 @@ func TestAZoneHasOneGroupWithAllItsSubnets(t *testing.T) {
 func TestOneGPUIsNotBoughtAsEightForTheirMemory(t *testing.T) {
 	offer := func(name string, gpus, gibPerVCPU int64) Offer {
 		devices := map[corev1.ResourceName]int64{"nvidia.com/gpu": gpus}
-		return Offer{&cloud.InstanceType{Name: name, VCPUs: 4, MemoryMiB: gibPerVCPU << 12, WholeGPUs: gpus, Accelerators: devices}, []string{"a"}}
+		return Offer{&cloud.InstanceType{Name: name, VCPUs: 4, MemoryMiB: gibPerVCPU << 12, WholeGPUs: gpus, Accelerators: devices},
+			[]string{"a"}}
 	}
-	oneGPU := &config.Provision{Resources: config.SizeRange{Requests: config.Quantities{"nvidia.com/gpu": resource.MustParse("1")}}}
-	sizes, err := chooseSizes(oneGPU, offer("r5.xlarge", 0, 8).InstanceType, []Subnet{{Zone: fit.Zone{Name: "a"}}}, []Offer{offer("p5en.48xlarge", 8, 10), offer("g5.xlarge", 1, 4)})
+	oneGPU := config.SizeRange{Requests: config.Quantities{"nvidia.com/gpu": resource.MustParse("1")}}
+	sizes, err := chooseSizes("", oneGPU, Environment{
+		From:    &cloud.Group{Types: []*cloud.InstanceType{offer("r5.xlarge", 0, 8).InstanceType}},
+		Subnets: []Subnet{{Zone: fit.Zone{Name: "a"}}}, Offers: []Offer{offer("p5en.48xlarge", 8, 10), offer("g5.xlarge", 1, 4)},
+	})
 	require.NoError(t, err)
 	assert.Equal(t, "g5.xlarge", sizes[0].Name)
 }

@@ -24,7 +24,7 @@ func source(pattern config.Glob, groups []*cloud.Group) (*cloud.Group, error) {
 		if err := g.Unread(); err != nil {
 			return nil, fmt.Errorf("node group %q, which from names, cannot be read: %w", g.Name, err)
 		}
-		if g.Nodegroup == nil || g.Closed() != "" || g.Nodegroup.Status == ekstypes.NodegroupStatusCreating {
+		if g.Nodegroup == nil || !g.IsOpen() || g.Nodegroup.Status == ekstypes.NodegroupStatusCreating {
 			continue
 		}
 		if from == nil || aws.ToTime(g.Nodegroup.CreatedAt).After(aws.ToTime(from.Nodegroup.CreatedAt)) {
@@ -48,7 +48,8 @@ func isExported(g *cloud.Group) bool {
 func copyable(from *cloud.Group) error {
 	switch {
 	case from.OwnLaunch != nil && from.OwnLaunch.InstanceType != "":
-		return fmt.Errorf("its launch template fixes the instance type at %s: set the type on the node group instead", from.OwnLaunch.InstanceType)
+		return fmt.Errorf("its launch template fixes the instance type at %s: set the type on the node group instead",
+			from.OwnLaunch.InstanceType)
 	case from.Nodegroup.CapacityType == ekstypes.CapacityTypesCapacityBlock:
 		return errors.New("its capacity block holds one instance type in one zone")
 	case from.Nodegroup.LaunchTemplate != nil && from.OwnLaunch == nil:

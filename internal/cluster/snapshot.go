@@ -6,6 +6,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/nodewake/nodewake/internal/autoscaler"
+	"github.com/nodewake/nodewake/internal/catalog"
 	"github.com/nodewake/nodewake/internal/fit"
 	"github.com/nodewake/nodewake/internal/nodemodel"
 	"github.com/nodewake/nodewake/internal/routing"
@@ -59,6 +60,7 @@ func (s *Snapshot) Planner() tagplan.Planner {
 	planner := tagplan.Planner{
 		Config: s.Config, Nodes: s.Instances, DaemonSets: s.DaemonSets.Value, Flags: s.Autoscaler.Flags,
 		Now: s.Now, Forget: s.Forget, KeepLearned: s.KeepLearned,
+		Relatives: catalog.NewRelatives(s.NodeGroups.Value).Of,
 	}
 	for _, pod := range s.DistinctWaiting() {
 		planner.Pending = append(planner.Pending, pod.Pod)

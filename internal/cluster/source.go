@@ -87,15 +87,15 @@ func (s *Source) readAWS(ctx context.Context, f *Facts) {
 		f.EKS.Err, f.NodeGroups.Err = err, err
 		return
 	}
-	var reads sync.WaitGroup
-	if f.Parts.has(EKSCluster) {
-		reads.Go(func() { f.EKS = ReadOf(reader.DescribeCluster(ctx)) })
-	}
 	f.NodeGroups = ReadOf(reader.Groups(ctx, f.Parts.has(SelfManagedGroups) && f.Config.Sync.SelfManaged))
-	reads.Wait()
+	// Read after the groups, the cluster's version is never older than theirs.
+	if f.Parts.has(EKSCluster) {
+		f.EKS = ReadOf(reader.DescribeCluster(ctx))
+	}
 	if f.NodeGroups.Err != nil {
 		return
 	}
+	var reads sync.WaitGroup
 	if f.Parts.has(Activities) {
 		reads.Go(func() { f.Activities = ReadActivities(ctx, reader.Clients, f.NodeGroups.Value) })
 	}
@@ -105,7 +105,7 @@ func (s *Source) readAWS(ctx context.Context, f *Facts) {
 			version = aws.ToString(f.EKS.Value.Version)
 		}
 		f.Provisioned = s.catalog.Pools(ctx, f.Config, f.NodeGroups.Value, version)
-		f.Planned = ReadOf(s.catalog.Planned(ctx, f.Config, f.NodeGroups.Value))
+		f.Planned = ReadOf(catalog.Planned(f.Provisioned, f.NodeGroups.Value))
 	}
 	reads.Wait()
 }

@@ -18,16 +18,28 @@ func provisioned(pool, provision string) []byte {
 
 func TestAWrongProvisionBlockIsRefusedByName(t *testing.T) {
 	for fields, want := range map[string]string{
-		"instanceFamily: m5.large":                                                     "provision.instanceFamily",
-		"instanceFamily: 'm5*'":                                                        "provision.instanceFamily",
-		"minNodes: -1":                                                                 "provision.minNodes",
-		"minNodes: 3, perZone: false":                                                  "must not exceed maxNodesPerGroup",
-		"resources: {requests: {cpu: 8}, limits: {cpu: 4}}":                            "requests[cpu]: Invalid value: \"8\": must not exceed the limit of 4",
-		"resources: {limits: {memory: -1Gi}}":                                          "limits[memory]",
-		"resources: {requests: {gpu: 1}}":                                              `Unsupported value: "gpu"`,
-		"behavior: {scaleDown: {stabilizationWindowSeconds: 86401}}":                   "scaleDown.stabilizationWindowSeconds",
-		"behavior: {scaleUp: {selectPolicy: Never}}":                                   "scaleUp.selectPolicy",
-		"behavior: {scaleUp: {tolerance: 0.1}}":                                        "scaleUp.tolerance",
+		"instanceFamily: m5.large":                                   "provision.instanceFamily",
+		"instanceFamily: 'm5*'":                                      "provision.instanceFamily",
+		"instanceFamily: [g6, g5.xlarge]":                            `provision.instanceFamily: Invalid value: "g5.xlarge"`,
+		"instanceFamily: [g6, g6]":                                   "instanceFamily: Duplicate",
+		"instanceFamily: []":                                         "or leave the field out",
+		"instanceFamily: 5":                                          "provision.instanceFamily: found number",
+		"capacityType: spot":                                         "give SPOT or ON_DEMAND",
+		"capacityType: [SPOT, null]":                                 "give SPOT or ON_DEMAND",
+		"labels: {usage: b}":                                         "nodeSelector wants a",
+		"labels: {team: 'a b'}":                                      "provision.labels",
+		"labels: {kubernetes.io/os: linux}":                          "cannot set a label with this prefix",
+		"tags: {cost-center: 42}":                                    "want text",
+		"tags: {nodewake.io/pool: b}":                                "belong to AWS, the autoscaler or nodewake",
+		"tags: {'': b}":                                              "1 to 128 characters",
+		"minNodes: -1":                                               "provision.minNodes",
+		"minNodes: 3, perZone: false":                                "must not exceed maxNodesPerGroup",
+		"resources: {requests: {cpu: 8}, limits: {cpu: 4}}":          "requests[cpu]: Invalid value: \"8\": must not exceed the limit of 4",
+		"resources: {limits: {memory: -1Gi}}":                        "limits[memory]",
+		"resources: {requests: {gpu: 1}}":                            `Unsupported value: "gpu"`,
+		"behavior: {scaleDown: {stabilizationWindowSeconds: 86401}}": "scaleDown.stabilizationWindowSeconds",
+		"behavior: {scaleUp: {selectPolicy: Never}}":                 "scaleUp.selectPolicy",
+		"behavior: {scaleUp: {tolerance: 0.1}}":                      "scaleUp.tolerance",
 		"behavior: {scaleUp: {policies: [{type: Nodes, value: 1, periodSeconds: 1}]}}": "policies[0].type",
 		"behavior: {scaleUp: {policies: [{type: Pods, periodSeconds: 1}]}}":            "policies[0].value",
 		"behavior: {scaleUp: {policies: [{type: Pods, value: 1}]}}":                    "policies[0].periodSeconds",
@@ -63,10 +75,34 @@ func TestAPoolThatEKSWouldRefuseIsRefusedByName(t *testing.T) {
 }
 
 func TestAPoolGivesItsGroupsLabelsAndTaints(t *testing.T) {
-	cfg, err := config.Parse(provisioned(`nodeSelector: {node.kubernetes.io/lifecycle: spot, notk8s.io/a: b, kubernetes.io/os: linux}, tolerations: [
+	cfg, err := config.Parse(provisioned(`nodeSelector: {node.kubernetes.io/lifecycle: spot, notk8s.io/a: b, kubernetes.io/os: linux},
+  tolerations: [
   {key: gpu, operator: Exists}, {key: gpu, value: other, effect: NoSchedule}, {key: team, value: a, effect: NoExecute},
   {operator: Exists, effect: PreferNoSchedule}, {key: node.kubernetes.io/not-ready, operator: Exists}]`, "instanceFamily: m7i-flex"))
 	require.NoError(t, err)
 	assert.Equal(t, map[string]string{"node.kubernetes.io/lifecycle": "spot", "notk8s.io/a": "b"}, cfg.Pools[0].GroupLabels())
-	assert.Equal(t, []corev1.Taint{{Key: "gpu", Value: "true", Effect: "NoSchedule"}, {Key: "team", Value: "a", Effect: "NoExecute"}}, cfg.Pools[0].GroupTaints())
+	assert.Equal(t, []corev1.Taint{{Key: "gpu", Value: "true", Effect: "NoSchedule"}, {Key: "team", Value: "a", Effect: "NoExecute"}},
+		cfg.Pools[0].GroupTaints())
+}
+
+func TestTheListsGiveTheOrderUnlessThePoolHasItsOwn(t *testing.T) {
+	preferences := func(pool, fields string) config.Preferences {
+		cfg, err := config.Parse(provisioned("nodeSelector: {usage: a}"+pool, fields))
+		require.NoError(t, err)
+		return cfg.Pools[0].Preferences()
+	}
+	const lists = "instanceFamily: [g6, g5], capacityType: [SPOT, ON_DEMAND]"
+	ranks := func(order config.Preferences) (ranks []int) {
+		for _, capacityType := range []config.CapacityType{config.Spot, config.OnDemand} {
+			for _, instanceType := range []string{"g6.xlarge", "g5.xlarge", "g6e.xlarge"} {
+				ranks = append(ranks, order.Rank("group", []string{instanceType}, capacityType))
+			}
+		}
+		return ranks
+	}
+	assert.Equal(t, []int{0, 1, 4, 2, 3, 4}, ranks(preferences("", lists)))
+	assert.Equal(t, []int{1, 1, 1, 0, 0, 0}, ranks(preferences("", "capacityType: [ON_DEMAND, SPOT]")))
+	assert.Equal(t, []int{1, 0, 1, 1, 0, 1}, ranks(preferences(", prefer: [{instanceTypes: [g5.*]}]", lists)))
+	assert.Empty(t, preferences("", "instanceFamily: g5, capacityType: [SPOT]"))
+	assert.Empty(t, preferences("", "instanceFamily: ''"))
 }

@@ -5,31 +5,30 @@ import (
 	"maps"
 	"regexp"
 	"slices"
-	"strings"
 
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/nodewake/nodewake/internal/accelerator"
-	"github.com/nodewake/nodewake/internal/autoscaler"
-)
-
-// EKS's limits on a node group.
-const (
-	maxGroupKeyLength = 63
-	maxGroupTaints    = 50
 )
 
 // sizeResources are the resources in EC2's description of an instance type.
 var sizeResources = append([]corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemory}, accelerator.CountedByEC2()...)
 
-var familySyntax = regexp.MustCompile(`^[a-z][a-z0-9]*(-[a-z0-9]+)?$`)
+// maxFamilies is far more than the default quota of node groups leaves room for.
+const maxFamilies = 20
+
+var (
+	familySyntax       = regexp.MustCompile(`^[a-z][a-z0-9]*(-[a-z0-9]+)?$`)
+	capacityTypeSyntax = regexp.MustCompile(`^(SPOT|ON_DEMAND)$`)
+)
 
 func (p *Pool) validateProvision(pool *field.Path) field.ErrorList {
 	return slices.Concat(
 		p.Provision.validate(pool.Child("provision")),
 		p.validateGroupLabels(pool.Child("nodeSelector")),
+		p.validateExtraLabels(pool.Child("provision", "labels")),
 		p.validateGroupTaints(pool.Child("tolerations")),
 	)
 }
@@ -39,10 +38,10 @@ func (p *Provision) validate(at *field.Path) field.ErrorList {
 	if !p.From.valid() {
 		errs = append(errs, field.Invalid(at.Child("from"), p.From, "name the node group to copy, or give a glob"))
 	}
-	if p.InstanceFamily != "" && !familySyntax.MatchString(p.InstanceFamily) {
-		errs = append(errs, field.Invalid(at.Child("instanceFamily"), p.InstanceFamily,
-			"give a family with no size, such as m5, g4dn or m7i-flex"))
-	}
+	errs = append(errs, p.InstanceFamily.validate(at.Child("instanceFamily"), familySyntax,
+		"give a family with no size, such as m5, g4dn or m7i-flex")...)
+	errs = append(errs, p.CapacityType.validate(at.Child("capacityType"), capacityTypeSyntax, "give SPOT or ON_DEMAND")...)
+	errs = append(errs, validateTags(p.Tags, at.Child("tags"))...)
 	switch {
 	case p.MaxNodesPerGroup < 1:
 		errs = append(errs, field.Required(at.Child("maxNodesPerGroup"), "must be 1 or more"))
@@ -55,6 +54,24 @@ func (p *Provision) validate(at *field.Path) field.ErrorList {
 	if b := p.Behavior; b != nil {
 		errs = append(errs, validateRules(b.ScaleUp, at.Child("behavior", "scaleUp"))...)
 		errs = append(errs, validateRules(b.ScaleDown, at.Child("behavior", "scaleDown"))...)
+	}
+	return errs
+}
+
+func (list OneOrMany) validate(at *field.Path, syntax *regexp.Regexp, hint string) field.ErrorList {
+	if len(list) > maxFamilies {
+		return field.ErrorList{field.TooMany(at, len(list), maxFamilies)}
+	}
+	var errs field.ErrorList
+	if list != nil && len(list) == 0 {
+		errs = append(errs, field.Required(at, hint+", or leave the field out"))
+	}
+	for i, value := range list {
+		if !syntax.MatchString(value) {
+			errs = append(errs, field.Invalid(at, value, hint))
+		} else if slices.Contains(list[:i], value) {
+			errs = append(errs, field.Duplicate(at, value))
+		}
 	}
 	return errs
 }
@@ -109,59 +126,6 @@ func validateRules(rules *autoscalingv2.HPAScalingRules, at *field.Path) field.E
 		if policy.Value < 1 {
 			errs = append(errs, field.Invalid(at.Child("value"), policy.Value, "must be 1 or more"))
 		}
-	}
-	return errs
-}
-
-func (p *Pool) validateGroupLabels(at *field.Path) field.ErrorList {
-	labels := p.GroupLabels()
-	if len(labels) == 0 {
-		return field.ErrorList{field.Required(at, "a provisioned pool needs a label of its own, such as usage: "+p.Name)}
-	}
-	var errs field.ErrorList
-	for _, key := range slices.Sorted(maps.Keys(labels)) {
-		if why := groupLabelProblem(key, labels[key]); why != "" {
-			errs = append(errs, field.Invalid(at.Key(key), labels[key], why))
-		}
-	}
-	return errs
-}
-
-func groupLabelProblem(key, value string) string {
-	domain, _, prefixed := strings.Cut(key, "/")
-	under := func(parent string) bool { return prefixed && strings.HasSuffix("."+domain, "."+parent) }
-	kubeletMaySet := key != corev1.LabelInstanceTypeStable &&
-		(under(corev1.LabelNamespaceSuffixNode) || under(corev1.LabelNamespaceSuffixKubelet))
-	switch {
-	case len(key) > maxGroupKeyLength:
-		return fmt.Sprintf("EKS takes a key of at most %d characters, its prefix included", maxGroupKeyLength)
-	case value == "":
-		return "EKS takes no empty label value"
-	case key == BalanceLabel:
-		return "the provisioner sets this label itself"
-	case (under("kubernetes.io") || under("k8s.io")) && !kubeletMaySet, under("eks.amazonaws.com"):
-		return "a node group cannot set a label with this prefix"
-	}
-	if err := autoscaler.Check(autoscaler.LabelKey(key), value); err != nil {
-		return err.Error()
-	}
-	return ""
-}
-
-func (p *Pool) validateGroupTaints(at *field.Path) field.ErrorList {
-	var errs field.ErrorList
-	for i, t := range p.Tolerations {
-		switch key := at.Index(i).Child("key"); {
-		case len(t.Key) > maxGroupKeyLength:
-			errs = append(errs, field.Invalid(key, t.Key,
-				fmt.Sprintf("EKS takes a taint key of at most %d characters, its prefix included", maxGroupKeyLength)))
-		case t.Key == ClosingTaint:
-			errs = append(errs, field.Invalid(key, t.Key, "this taint keeps pods off a group that is being deleted"))
-		}
-	}
-	// Leave room for the closing taint within EKS's limit.
-	if count := len(p.GroupTaints()); count >= maxGroupTaints {
-		errs = append(errs, field.TooMany(at, count, maxGroupTaints-1))
 	}
 	return errs
 }

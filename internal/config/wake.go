@@ -52,7 +52,12 @@ func (ps Preferences) Rank(group string, instanceTypes []string, capacityType Ca
 }
 
 // Preferences returns the order in which the pool's groups are tried. It is empty if the pool has none.
-func (p *Pool) Preferences() Preferences { return p.Prefer }
+func (p *Pool) Preferences() Preferences {
+	if len(p.Prefer) == 0 && p.Provision != nil {
+		return p.Provision.preferences()
+	}
+	return p.Prefer
+}
 
 // Duration is a length of time such as 90s or 2m. It may be empty.
 type Duration string

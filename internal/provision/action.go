@@ -28,14 +28,7 @@ const (
 	Close  Verb = "close"
 	Reopen Verb = "reopen"
 	Delete Verb = "delete"
-)
-
-// The order of actions, which decides who gets the last of the quota.
-const (
-	rankChange = iota
-	rankSmallest
-	rankAwaited
-	rankOther
+	Tag    Verb = "tag"
 )
 
 // Action is one call that changes a group.
@@ -51,11 +44,16 @@ type Action struct {
 	Overtaken bool `json:"overtaken,omitempty"`
 	Done      bool `json:"done"`
 
-	// spec is set for a creation, and target for all else.
+	// spec and size are set for a creation, and target for all else.
 	spec   *catalog.Spec
+	size   *poolSize
 	target *group
 	change change
-	rank   int
+	// tags are those to create a group with, or to add to it.
+	tags    map[string]string
+	urgency urgency
+	// updateID is EKS's name for an update that it has accepted.
+	updateID string
 	// backedOff is set if the call is held because it has just failed.
 	backedOff bool
 	// request is the same for the same call in a later pass.
@@ -91,9 +89,9 @@ func settingsOf(ng *ekstypes.Nodegroup) settings {
 	return s
 }
 
-func (s settings) closed(why string) settings {
+func (s settings) closed(why closingReason) settings {
 	if why != "" {
-		s.taints = append(slices.Clip(s.taints), corev1.Taint{Key: config.ClosingTaint, Value: why, Effect: corev1.TaintEffectNoSchedule})
+		s.taints = append(slices.Clip(s.taints), corev1.Taint{Key: config.ClosingTaint, Value: string(why), Effect: corev1.TaintEffectNoSchedule})
 	}
 	return s
 }
@@ -143,14 +141,17 @@ func (p *planner) act(a *Action) {
 	if a.target != nil {
 		a.Group, a.Pool = a.target.Name, a.target.pool
 	}
-	if a.request == "" {
-		var spec []byte
-		if a.spec != nil {
-			// The SDK's types always encode.
-			spec, _ = json.Marshal(a.spec.Nodegroup)
-		}
-		sum := sha256.Sum256(append(spec, a.change.String()...))
-		a.request = fmt.Sprintf("%s %x", a.Verb, sum[:6])
+	var spec []byte
+	if a.spec != nil {
+		a.tags = a.spec.Nodegroup.Tags
+		// The SDK's types always encode.
+		spec, _ = json.Marshal(a.spec.Nodegroup)
 	}
+	a.request = cmp.Or(a.request, requestID(a.Verb, string(spec)+a.change.String()))
 	p.plan.Actions = append(p.plan.Actions, a)
+}
+
+func requestID(verb Verb, details string) string {
+	sum := sha256.Sum256([]byte(details))
+	return fmt.Sprintf("%s %x", verb, sum[:6])
 }

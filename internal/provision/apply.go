@@ -7,10 +7,15 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/eks"
 	ekstypes "github.com/aws/aws-sdk-go-v2/service/eks/types"
+	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/nodewake/nodewake/internal/catalog"
 	"github.com/nodewake/nodewake/internal/cloud"
 	"github.com/nodewake/nodewake/internal/cluster"
 )
+
+// codeInUse is how EKS refuses a change to a group that it is already changing.
+const codeInUse = "ResourceInUseException"
 
 // errOvertaken means that the group has changed since it was read. The next pass decides afresh.
 var errOvertaken = errors.New("the group changed in the meantime")
@@ -20,23 +25,28 @@ func (a *Action) apply(ctx context.Context, clients *cloud.Clients) error {
 	var err error
 	switch a.Verb {
 	case Create:
-		_, err = clients.EKS.CreateNodegroup(ctx, createInput(a.spec.Nodegroup))
+		_, err = clients.EKS.CreateNodegroup(ctx, createInput(a.spec.Nodegroup, a.tags))
+	case Tag:
+		// The IAM policy wants the ownership tag in every request.
+		tags := labels.Merge(a.tags, catalog.Tags(a.target.Cluster, a.Pool))
+		_, err = clients.EKS.TagResource(ctx, &eks.TagResourceInput{ResourceArn: a.target.Nodegroup.NodegroupArn, Tags: tags})
 	case Delete:
 		err = a.delete(ctx, clients)
 	default:
 		err = a.update(ctx, clients)
 	}
-	if cloud.HasCode(err, "ResourceInUseException") || a.Verb != Create && cloud.IsGone(err) {
+	if a.Verb != Create && a.Verb != Tag && cloud.IsGone(err) {
 		return errOvertaken
 	}
 	return cloud.Named(err)
 }
 
-func createInput(ng *ekstypes.Nodegroup) *eks.CreateNodegroupInput {
+func createInput(ng *ekstypes.Nodegroup, tags map[string]string) *eks.CreateNodegroupInput {
 	input := &eks.CreateNodegroupInput{
 		ClusterName: ng.ClusterName, NodegroupName: ng.NodegroupName, NodeRole: ng.NodeRole, Subnets: ng.Subnets,
 		InstanceTypes: ng.InstanceTypes, CapacityType: ng.CapacityType, LaunchTemplate: ng.LaunchTemplate, DiskSize: ng.DiskSize,
-		Labels: ng.Labels, Taints: ng.Taints, Tags: ng.Tags, ScalingConfig: ng.ScalingConfig,
+		Labels: ng.Labels, Taints: ng.Taints, Tags: tags, ScalingConfig: ng.ScalingConfig,
+		NodeRepairConfig: ng.NodeRepairConfig, UpdateConfig: ng.UpdateConfig,
 	}
 	if ng.AmiType != ekstypes.AMITypesCustom {
 		input.AmiType, input.Version = ng.AmiType, ng.Version
@@ -82,7 +92,8 @@ func (a *Action) update(ctx context.Context, clients *cloud.Clients) error {
 		}
 	}
 	if len(c.SetTaints)+len(c.RemoveTaints) > 0 {
-		input.Taints = &ekstypes.UpdateTaintsPayload{AddOrUpdateTaints: cloud.EKSTaints(c.SetTaints), RemoveTaints: cloud.EKSTaints(c.RemoveTaints)}
+		input.Taints = &ekstypes.UpdateTaintsPayload{AddOrUpdateTaints: cloud.EKSTaints(c.SetTaints),
+			RemoveTaints: cloud.EKSTaints(c.RemoveTaints)}
 	}
 	if c.Bounds != nil {
 		now, err := g.reread(ctx, clients)
@@ -91,7 +102,10 @@ func (a *Action) update(ctx context.Context, clients *cloud.Clients) error {
 		}
 		input.ScalingConfig = c.Bounds.scaling(now.desired())
 	}
-	_, err := clients.EKS.UpdateNodegroupConfig(ctx, input)
+	out, err := clients.EKS.UpdateNodegroupConfig(ctx, input)
+	if err == nil && out.Update != nil {
+		a.updateID = aws.ToString(out.Update.Id)
+	}
 	return err
 }
 

@@ -17,8 +17,10 @@ func (pl *pool) freeCapacity() *freeCapacity {
 	free := &freeCapacity{}
 	for _, size := range pl.sizes {
 		for _, d := range size.groups {
-			if g := d.current; g != nil && g.node != nil && g.busy() {
-				free.add(pl, g)
+			for _, g := range append([]*group{d.current}, d.predecessors...) {
+				if g != nil && g.node != nil && g.busy() {
+					free.add(pl, g)
+				}
 			}
 		}
 	}
@@ -41,7 +43,12 @@ func (f *freeCapacity) add(pl *pool, g *group) {
 			f.live.AddInUse(g.node, node.Status.Allocatable, used)
 		}
 	}
-	f.coming.Add(g.node, int(g.desired())-arrived)
+	// An unhealthy group will not deliver what it has been asked for, other than instances that are still starting.
+	coming := int(g.desired()) - arrived
+	if g.unhealthyFor(&fit.Pod{Requests: fit.Requests(g.node.Allocatable)}) {
+		coming -= g.Health.Unlaunched
+	}
+	f.coming.Add(g.node, coming)
 }
 
 // isStarting reports whether a node has yet to become Ready, or to offer its devices.

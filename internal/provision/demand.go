@@ -1,6 +1,7 @@
 package provision
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -29,14 +30,14 @@ type demand struct {
 
 	// present and absent are the sizes as the pass began, so that the order of the pods does not matter.
 	present, absent []*poolSize
-	// others are the groups outside the pool that could grow, and members those of them with the pool's labels.
+	// others are the groups outside the pool, and members those of them with the pool's labels.
 	others, members []*group
 	free            *freeCapacity
 	request         *growthRequest
 	unserved        int
 }
 
-// addSizesFor adds the sizes that pods cannot run without, and returns the size that full groups call for, if any.
+// addSizesFor adds the sizes that pods cannot run without, and returns the size that full or unhealthy groups call for, if any.
 func (pl *pool) addSizesFor(waiting []*waitingPod) *growthRequest {
 	if len(waiting) == 0 {
 		return nil
@@ -50,7 +51,7 @@ func (pl *pool) addSizesFor(waiting []*waitingPod) *growthRequest {
 		}
 	}
 	for _, existing := range pl.Groups {
-		if g := pl.groups[existing.Name]; g.pool != pl.config.Name && g.node != nil && !g.AtMaximum() && g.Discovery.Found {
+		if g := pl.groups[existing.Name]; g.pool != pl.name && g.node != nil {
 			if s.others = append(s.others, g); routing.Selects(pl.config.NodeSelector, g.node.Labels) {
 				s.members = append(s.members, g)
 			}
@@ -76,32 +77,52 @@ func (s *demand) place(pod *waitingPod) {
 		})
 		return
 	}
-	if s.Now.Sub(pod.since) < arrivalTime && s.free.coming.Place(pod.Pod) != nil || markAwaited(pod, s.present) != nil || s.fitsElsewhere(pod) {
+	if s.Now.Sub(pod.since) < arrivalTime && s.free.coming.Place(pod.Pod) != nil || markAwaited(pod, s.present) != nil ||
+		s.fitsElsewhere(pod) {
 		return
 	}
-	atMaximum := slices.ContainsFunc(s.present, func(size *poolSize) bool { return size.fits(pod.Pod) })
-	switch size := markAwaited(pod, s.absent); {
-	case size == nil && atMaximum:
+	overflows := slices.ContainsFunc(s.present, func(size *poolSize) bool { return size.fits(pod.Pod) })
+	switch size := markAwaited(pod, s.nextSizes(pod)); {
+	case size == nil && (overflows || slices.ContainsFunc(s.absent, func(size *poolSize) bool { return size.fits(pod.Pod) })):
 		s.reportUnserved(pod, func() string {
-			return "every size that could run it is at its maximum: raise maxNodesPerGroup or resources.limits"
+			return "every size that could run it is at its maximum or cannot launch: " +
+				"raise maxNodesPerGroup or resources.limits, or add to instanceFamily or capacityType"
 		})
 	case size == nil:
 		s.reportUnserved(pod, func() string { return "no size within the limits could run it; " + s.closest(pod.Pod) })
-	case atMaximum && s.request == nil:
-		s.request = &growthRequest{size: size, reason: fmt.Sprintf("the groups that could run pod %s are at their maximum", pod.Name())}
-	case !atMaximum && !size.kept:
-		size.kept, size.reason = true, fmt.Sprintf("pod %s fits no present size", pod.Name())
+	case overflows && s.request == nil:
+		s.request = &growthRequest{size: size,
+			reason: fmt.Sprintf("the groups that could run pod %s are at their maximum or unhealthy", pod.Name())}
+	case !overflows && !size.kept:
+		size.kept, size.addedForPod, size.reason = true, true, fmt.Sprintf("pod %s fits no present size", pod.Name())
 	}
 }
 
-// markAwaited marks the smallest of the sizes that could grow for the pod, and returns it.
+// nextSizes returns the absent sizes that could run the pod: the smallest of each choice, best choice first,
+// then the second smallest of each, and so on. A fallback of the right size thus comes before a size that is too large.
+func (s *demand) nextSizes(pod *waitingPod) []*poolSize {
+	var sizes []*poolSize
+	step, fitting := map[*poolSize]int{}, map[int]int{}
+	for _, size := range s.sizes {
+		if !size.fits(pod.Pod) {
+			continue
+		}
+		step[size] = fitting[size.Choice]
+		if fitting[size.Choice]++; slices.Contains(s.absent, size) {
+			sizes = append(sizes, size)
+		}
+	}
+	slices.SortStableFunc(sizes, func(a, b *poolSize) int { return cmp.Compare(step[a], step[b]) })
+	return sizes
+}
+
+// markAwaited marks the first of the sizes that could grow for the pod, and returns it.
 func markAwaited(pod *waitingPod, sizes []*poolSize) *poolSize {
 	for _, size := range sizes {
 		found := false
-		for _, s := range size.groups {
-			if s.node != nil && !s.full() && pod.Fits(s.node) {
-				found, size.needed, s.awaited = true, true, true
-				s.inDemand = s.inDemand || s.outdated != "" && s.current.node != nil && pod.Fits(s.current.node)
+		for _, d := range size.groups {
+			if d.node != nil && !d.unavailable(pod.Pod) && pod.Fits(d.node) {
+				found, size.needed, d.awaited = true, true, true
 			}
 		}
 		if found {
@@ -111,16 +132,12 @@ func markAwaited(pod *waitingPod, sizes []*poolSize) *poolSize {
 	return nil
 }
 
-func (size *poolSize) fits(pod *fit.Pod) bool {
-	return slices.ContainsFunc(size.groups, func(s *desiredGroup) bool { return s.node != nil && pod.Fits(s.node) })
-}
-
 func (s *demand) fitsElsewhere(pod *waitingPod) bool {
 	groups := s.others
 	if routing.Selects(s.config.NodeSelector, pod.Object.Spec.NodeSelector) {
 		groups = s.members
 	}
-	return slices.ContainsFunc(groups, func(g *group) bool { return pod.Fits(g.node) })
+	return slices.ContainsFunc(groups, func(g *group) bool { return pod.Fits(g.node) && g.Health.For(pod.Pod) == nil })
 }
 
 // closest says what keeps the pod off the node that comes nearest to running it.
@@ -145,6 +162,7 @@ func (s *demand) reportUnserved(pod *waitingPod, why func() string) {
 	}
 }
 
-func (s *demand) notePods(subject, message string) {
-	s.plan.Notes = append(s.plan.Notes, Note{Pool: s.config.Name, Subject: subject, Message: message, volatile: true})
+// notePods adds a note that changes as pods come and go.
+func (pl *pool) notePods(subject, message string) {
+	pl.plan.Notes = append(pl.plan.Notes, Note{Pool: pl.name, Subject: subject, Message: message, volatile: true})
 }

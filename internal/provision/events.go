@@ -10,18 +10,20 @@ import (
 )
 
 // eventReasons are the reasons of the events for actions that are done.
-var eventReasons = map[Verb]string{Create: "Created", Update: "Updated", Close: "Closed", Reopen: "Reopened", Delete: "Deleted"}
+var eventReasons = map[Verb]string{Create: "Created", Update: "Updated", Close: "Closed", Reopen: "Reopened", Delete: "Deleted",
+	Tag: "Tagged"}
 
 func (a *Action) logger(log *slog.Logger) *slog.Logger {
 	return log.With("action", a.Verb, "nodegroup", a.Group, "pool", a.Pool, "reason", a.Reason)
 }
 
-func (p *Provisioner) announceDone(ctx context.Context, a *Action) {
-	a.logger(p.Log).Info("changed a node group")
-	p.record(ctx, corev1.EventTypeNormal, eventReasons[a.Verb], fmt.Sprintf("node group %s of pool %s: %s", a.Group, a.Pool, a.Reason))
-}
-
-func (p *Provisioner) announceFailure(ctx context.Context, a *Action) {
+// announce logs an action that is done or has failed, and records an event for it.
+func (p *Provisioner) announce(ctx context.Context, a *Action) {
+	if a.Done {
+		a.logger(p.Log).Info("changed a node group")
+		p.record(ctx, corev1.EventTypeNormal, eventReasons[a.Verb], fmt.Sprintf("node group %s of pool %s: %s", a.Group, a.Pool, a.Reason))
+		return
+	}
 	a.logger(p.Log).Error("cannot change a node group, and backing off", "error", a.Error)
 	p.record(ctx, corev1.EventTypeWarning, "Failed", fmt.Sprintf("cannot %s node group %s of pool %s: %s", a.Verb, a.Group, a.Pool, a.Error))
 }

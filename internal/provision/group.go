@@ -2,26 +2,30 @@ package provision
 
 import (
 	"cmp"
-	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	ekstypes "github.com/aws/aws-sdk-go-v2/service/eks/types"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/version"
 
+	"github.com/nodewake/nodewake/internal/autoscaler"
 	"github.com/nodewake/nodewake/internal/catalog"
 	"github.com/nodewake/nodewake/internal/cluster"
 	"github.com/nodewake/nodewake/internal/fit"
+	"github.com/nodewake/nodewake/internal/health"
 	"github.com/nodewake/nodewake/internal/nodemodel"
+	"github.com/nodewake/nodewake/internal/tagplan"
 )
 
-// Why a group is closed, as its closing taint says.
+// closingReason is the value of a closing taint. It is a stored format.
+type closingReason string
+
 const (
-	closedIdle     = "idle"
-	closedOutdated = "outdated"
-	closedUnwanted = "unwanted"
+	closedIdle     closingReason = "idle"
+	closedOutdated closingReason = "outdated"
+	closedUnwanted closingReason = "unwanted"
 )
 
 // group is a node group that exists, the provisioner's or not.
@@ -31,7 +35,7 @@ type group struct {
 	// pool is empty unless the provisioner created the group.
 	pool string
 	// closing is empty unless the group has the closing taint.
-	closing string
+	closing closingReason
 	// node is nil while the group can get no nodes.
 	node *fit.Node
 	// learned is what real nodes have shown of CPU, memory, pods and disk.
@@ -39,11 +43,11 @@ type group struct {
 }
 
 func newGroup(existing *cluster.Group) *group {
-	g := &group{Group: existing, closing: catalog.Closing(existing.Group)}
+	g := &group{Group: existing, closing: closingReason(catalog.Closing(existing.Group))}
 	if pool, ours := catalog.Owner(existing.Group); ours {
 		g.pool = pool
 	}
-	if !g.Modelled() || g.Closed() != "" {
+	if !g.Modelled() || !g.IsOpen() {
 		return g
 	}
 	g.node = &g.Node
@@ -79,35 +83,34 @@ func (g *group) issues() string {
 	return cmp.Or(strings.Join(g.HealthIssues(), "; "), "EKS gives no cause")
 }
 
-// outdated names a setting that differs from the spec's, and that only a new group can have without draining nodes.
-func (g *group) outdated(spec *catalog.Spec) string {
-	have, want := g.Nodegroup, spec.Nodegroup
-	runs, err := version.ParseGeneric(aws.ToString(have.Version))
-	if cluster, unknown := version.ParseGeneric(aws.ToString(want.Version)); err == nil && unknown == nil && !g.CustomAMI() && runs.LessThan(cluster) {
-		return fmt.Sprintf("its Kubernetes version is %s, not %s", runs, cluster)
-	}
-	for _, setting := range []struct {
-		name string
-		of   func(*ekstypes.Nodegroup) string
-	}{
-		{"launch template", launchTemplate},
-		{"AMI type", func(ng *ekstypes.Nodegroup) string { return string(ng.AmiType) }},
-		{"capacity type", func(ng *ekstypes.Nodegroup) string { return string(ng.CapacityType) }},
-		{"role", func(ng *ekstypes.Nodegroup) string { return aws.ToString(ng.NodeRole) }},
-		{"disk size", func(ng *ekstypes.Nodegroup) string { return fmt.Sprint(aws.ToInt32(ng.DiskSize), " GiB") }},
-		{"list of subnets", func(ng *ekstypes.Nodegroup) string { return fmt.Sprint(slices.Sorted(slices.Values(ng.Subnets))) }},
-	} {
-		// EKS fills in a disk size that the spec leaves open.
-		if setting.of(have) != setting.of(want) && (setting.name != "disk size" || want.DiskSize != nil) {
-			return fmt.Sprintf("its %s is %s, not %s", setting.name, setting.of(have), setting.of(want))
-		}
-	}
-	return ""
+// open reports whether the group is staying, as far as its own marks tell.
+func (g *group) open() bool { return !g.Deleting() && g.closing == "" }
+
+// leaving reports whether the group is closed or being deleted, with no failure so far.
+func (g *group) leaving() bool { return !g.open() && !g.Is(ekstypes.NodegroupStatusDeleteFailed) }
+
+// usable reports whether the group can get nodes, or will once EKS has finished with it.
+func (g *group) usable() bool { return !g.Deleting() && !g.failed() }
+
+// working reports whether pods can get a node from the group, with no change under way that could end that.
+func (g *group) working() bool { return g.node != nil && g.open() && g.changeable() }
+
+// ready reports whether the group can take the place of another: it is active or has nodes, and has its node-template tags.
+func (g *group) ready() bool {
+	return g.working() && (g.Is(ekstypes.NodegroupStatusActive) || len(g.Nodes) > 0) && g.Plan.Err == nil && !lacksFirstTags(g.Plan)
 }
 
-func launchTemplate(ng *ekstypes.Nodegroup) string {
-	if ng.LaunchTemplate == nil {
-		return "none"
-	}
-	return aws.ToString(ng.LaunchTemplate.Id) + " version " + aws.ToString(ng.LaunchTemplate.Version)
+// lacksFirstTags reports whether a group has no node-template tag yet, or lacks what its predecessor had learned.
+func lacksFirstTags(plan *tagplan.Plan) bool {
+	tagged := slices.ContainsFunc(slices.Collect(maps.Keys(plan.Group.Tags)), func(key string) bool {
+		return strings.HasPrefix(key, autoscaler.TemplatePrefix)
+	})
+	return plan.Err == nil && len(plan.Set) > 0 && (!tagged || plan.Inherited)
+}
+
+// unhealthyFor reports whether the group has a problem that another size might not have.
+// An autoscaler that does not find this group would not find another either.
+func (g *group) unhealthyFor(pod *fit.Pod) bool {
+	problem := g.Health.For(pod)
+	return problem != nil && problem.Reason != health.AtMaximum && problem.Reason != health.NotDiscovered
 }

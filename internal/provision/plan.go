@@ -8,8 +8,6 @@ import (
 	"slices"
 	"time"
 
-	ekstypes "github.com/aws/aws-sdk-go-v2/service/eks/types"
-
 	"github.com/nodewake/nodewake/internal/cluster"
 )
 
@@ -57,10 +55,12 @@ type planner struct {
 	groups map[string]*group
 	// owned holds the provisioner's groups by pool.
 	owned map[string][]*group
+	// pools holds those that are not refused.
+	pools []*pool
 }
 
-// Decide plans one pass, and moves the state on as if the plan were carried out.
-func Decide(snapshot *cluster.Snapshot, options Options, state *State) *Plan {
+// decide plans one pass, and moves the state on as if the plan were carried out.
+func decide(snapshot *cluster.Snapshot, options Options, state *State) *planner {
 	p := &planner{
 		Snapshot: snapshot, Options: options, state: state, plan: &Plan{Pools: []PoolReport{}, Actions: []*Action{}, Notes: []Note{}},
 		groups: map[string]*group{}, owned: map[string][]*group{},
@@ -72,24 +72,46 @@ func Decide(snapshot *cluster.Snapshot, options Options, state *State) *Plan {
 			p.owned[g.pool] = append(p.owned[g.pool], g)
 		}
 	}
-	waiting := p.waitingByPool()
-
-	pools := map[string]*PoolState{}
-	for _, l := range p.Provisioned {
-		name := l.Config.Name
-		pools[name] = cmp.Or(state.Pools[name], &PoolState{})
-		report := p.decidePool(l, pools[name], waiting[name])
-		p.plan.Pools, p.plan.MaxVCPUs = append(p.plan.Pools, report), p.plan.MaxVCPUs+report.MaxVCPUs
-	}
-	state.Pools = pools
-	for _, pool := range slices.Sorted(maps.Keys(p.owned)) {
-		if pools[pool] == nil {
-			p.reconcileOrphans(p.owned[pool])
+	waiting, stored := p.waitingByPool(), map[string]*PoolState{}
+	var all []*pool
+	for _, listed := range p.Provisioned {
+		pl := p.newPool(listed, cmp.Or(state.Pools[listed.Config.Name], &PoolState{}))
+		if all, stored[pl.name] = append(all, pl), pl.stored; pl.err == nil {
+			p.pools = append(p.pools, pl)
+			pl.chooseSizes(waiting[pl.name])
 		}
 	}
+	state.Pools = stored
+
+	// Only the actions tell how much room the quota lacks. If groups must give way for it, the actions are planned again.
+	notes := len(p.plan.Notes)
+	if p.reconcileAll(); p.makeRoom() {
+		p.plan.Actions, p.plan.Notes = p.plan.Actions[:0], p.plan.Notes[:notes]
+		p.reconcileAll()
+	}
 	p.holdFailed()
-	p.holdOverQuota()
-	return p.plan
+	p.limitCreations()
+	for _, pl := range all {
+		report := pl.report()
+		p.plan.Pools, p.plan.MaxVCPUs = append(p.plan.Pools, report), p.plan.MaxVCPUs+report.MaxVCPUs
+	}
+	return p
+}
+
+func (p *planner) reconcileAll() {
+	for _, pl := range p.pools {
+		pl.reconcile()
+	}
+	for _, name := range slices.Sorted(maps.Keys(p.owned)) {
+		if p.state.Pools[name] == nil {
+			p.reconcileOrphans(p.owned[name])
+		}
+	}
+	p.sortActions()
+}
+
+func (p *planner) pool(name string) *pool {
+	return p.pools[slices.IndexFunc(p.pools, func(pl *pool) bool { return pl.name == name })]
 }
 
 func (p *planner) note(pool, subject, format string, args ...any) {
@@ -104,35 +126,13 @@ func (p *planner) problem(pool, subject, format string, args ...any) {
 func (p *planner) holdFailed() {
 	acting := map[string]bool{}
 	for _, action := range p.plan.Actions {
-		acting[action.Group] = true
+		acting[action.Group] = acting[action.Group] || action.Verb != Tag
 		if failure := p.state.Failures[action.Group]; failure.Request == action.request && p.Now.Before(failure.Until) {
 			action.backedOff = true
 			action.Held = fmt.Sprintf("backed off until %s after: %s", failure.Until.Format(time.RFC3339), failure.Error)
 		}
 	}
-	maps.DeleteFunc(p.state.Failures, func(name string, _ Failure) bool {
-		return !acting[name] && (p.groups[name] == nil || p.groups[name].Is(ekstypes.NodegroupStatusActive))
-	})
-}
-
-// quotaLeft is how many more groups the cluster may have.
-func (p *planner) quotaLeft() (int, string) {
-	if full := p.state.Full; p.Now.Before(full.Until) && full.Groups < p.Quota {
-		return full.Groups - len(p.Groups), full.String()
-	}
-	return p.Quota - len(p.Groups), fmt.Sprintf("the quota of %d node groups is used up: raise it in Service Quotas and --node-group-quota", p.Quota)
-}
-
-// holdOverQuota puts the creations in order of need, after all else, and holds back those that there is no room for.
-func (p *planner) holdOverQuota() {
-	slices.SortStableFunc(p.plan.Actions, func(a, b *Action) int { return cmp.Compare(a.rank, b.rank) })
-	quotaLeft, why := p.quotaLeft()
-	for _, action := range p.plan.Actions {
-		if action.Verb != Create || action.Held != "" {
-			continue
-		}
-		if quotaLeft--; quotaLeft < 0 {
-			action.Held = why
-		}
-	}
+	settled := func(name string) bool { return !acting[name] && (p.groups[name] == nil || p.groups[name].changeable()) }
+	maps.DeleteFunc(p.state.Failures, func(name string, _ Failure) bool { return settled(name) })
+	maps.DeleteFunc(p.state.Attempts, func(name string, _ Attempts) bool { return settled(name) })
 }

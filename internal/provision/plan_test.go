@@ -2,6 +2,7 @@ package provision
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -13,21 +14,27 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"pgregory.net/rapid"
 
-	"github.com/nodewake/nodewake/internal/catalog"
 	"github.com/nodewake/nodewake/internal/tagplan"
 )
 
 const prefix = "nw-p-m5-"
 
+// settingsHash ends the name of a successor.
+var settingsHash = regexp.MustCompile(`-[0-9a-f]{6}\b`)
+
+// short leaves out the start of the names of pool "p", and writes a successor's hash as a star.
+func short(text string) string {
+	return settingsHash.ReplaceAllString(strings.NewReplacer(prefix, "", "nw-p-", "").Replace(text), "*")
+}
+
 // expect makes a pass, and checks its actions, such as "create large-a".
 func (w *world) expect(want ...string) {
 	w.t.Helper()
-	require.Equal(w.t, strings.Join(want, ", "), strings.ReplaceAll(strings.Join(w.pass(), ", "), prefix, ""))
+	require.Equal(w.t, strings.Join(want, ", "), short(strings.Join(w.pass(), ", ")))
 }
 
-func (w *world) notes() string { return fmt.Sprint(w.decide().Notes) }
+func (w *world) notes() string { return fmt.Sprint(w.decide().plan.Notes) }
 
 func started(t *testing.T, zones, provision string) *world {
 	w := newWorld(t, zones, provision)
@@ -91,9 +98,10 @@ func TestPodsThatArePendingForAnotherCauseAddNothing(t *testing.T) {
 			p.Spec.ResourceClaims, p.Status.Conditions[0].Message = []corev1.PodResourceClaim{{}}, "could not find ResourceClaim"
 		},
 		"share a node": func(p *corev1.Pod) {
-			p.Spec.Affinity = &corev1.Affinity{PodAffinity: &corev1.PodAffinity{RequiredDuringSchedulingIgnoredDuringExecution: []corev1.PodAffinityTerm{
-				{TopologyKey: corev1.LabelHostname, LabelSelector: &metav1.LabelSelector{MatchLabels: map[string]string{"app": "db"}}},
-			}}}
+			selector := &metav1.LabelSelector{MatchLabels: map[string]string{"app": "db"}}
+			p.Spec.Affinity = &corev1.Affinity{PodAffinity: &corev1.PodAffinity{
+				RequiredDuringSchedulingIgnoredDuringExecution: []corev1.PodAffinityTerm{{TopologyKey: corev1.LabelHostname, LabelSelector: selector}},
+			}}
 		},
 	} {
 		w := started(t, "a", "maxNodesPerGroup: 1")
@@ -187,20 +195,12 @@ func TestASizeThatLeavesTheRangeGoesAfterItsSuccessorAndItsNodes(t *testing.T) {
 	w.expect("create xlarge-a")
 	w.expect()
 	w.advance(time.Minute)
+	w.expect() // The new group is active, and this pass tags it.
 	w.expect("update large-a")
 	assert.Equal(t, bounds{Min: 0, Max: 1}, settingsOf(w.groups[prefix+"large-a"].Nodegroup).bounds)
 	w.leave(prefix+"large-a", node)
 	w.expect("close large-a")
 	w.expect("delete large-a")
-}
-
-func TestOneGroupIsReplacedBeforeTheRest(t *testing.T) {
-	w := started(t, "abc", "maxNodesPerGroup: 3")
-	w.version = "1.35"
-	w.expect("close large-a")
-	w.expect("delete large-a")
-	w.expect("create large-a")
-	w.expect("close large-b", "close large-c")
 }
 
 func TestATaintThatWouldEvictWaitsUntilTheGroupIsEmpty(t *testing.T) {
@@ -232,7 +232,8 @@ func TestACreationThatKeepsFailingIsTriedEverMoreRarely(t *testing.T) {
 
 func TestTheStateIsAStoredFormat(t *testing.T) {
 	w := started(t, "a", "maxNodesPerGroup: 1")
-	w.state = `{"version":1,"pools":{"p":{"sizes":{"m5.xlarge":"2029-12-31T23:30:00Z"},"added":[{"time":"2029-12-31T23:00:00Z","size":"m5.xlarge","largest":2}],` +
+	w.state = `{"version":1,"pools":{"p":{"sizes":{"m5.xlarge":"2029-12-31T23:30:00Z"},` +
+		`"added":[{"time":"2029-12-31T23:00:00Z","size":"m5.xlarge","largest":2}],` +
 		`"removed":[{"time":"2029-12-31T22:00:00Z","size":"m5.2xlarge","largest":8}],"offered":{"m5.2xlarge":{"cpu":"7"}}}},"failures":{},` +
 		`"full":{"groups":9,"until":"2029-12-31T23:00:00Z"}}`
 	before := w.state
@@ -245,81 +246,14 @@ func TestTheStateIsAStoredFormat(t *testing.T) {
 	}
 }
 
-// The world itself refuses a second creation, and the deletion of a group that is open or has nodes.
-func TestAnyHistoryEndsInTheSmallestSize(t *testing.T) {
-	rapid.Check(t, func(r *rapid.T) {
-		w := newWorld(t, "ab", "maxNodesPerGroup: 2")
-		w.t, w.lag, w.Quota = failsRapid{t, r}, time.Minute, rapid.IntRange(4, 12).Draw(r, "quota")
-		minor := 34
-		emptyAll := func() {
-			w.pods = nil
-			for _, g := range w.groups {
-				for _, node := range w.nodes.Of(g) {
-					w.leave(g.Name, node)
-				}
-			}
-		}
-		r.Repeat(map[string]func(*rapid.T){
-			"pod":   func(r *rapid.T) { w.pod(fmt.Sprint(rapid.IntRange(1, 40).Draw(r, "cpu")), "1Gi") },
-			"wait":  func(r *rapid.T) { w.advance(time.Duration(rapid.IntRange(1, 90).Draw(r, "minutes")) * time.Minute) },
-			"empty": func(*rapid.T) { emptyAll() },
-			"upgrade": func(*rapid.T) {
-				minor++
-				w.version = fmt.Sprint("1.", minor)
-			},
-			"forget": func(*rapid.T) { w.state = `{"version": 1}` },
-			"edit": func(r *rapid.T) {
-				w.provision("maxNodesPerGroup: 2, " + rapid.SampledFrom([]string{"perZone: false", "resources: {requests: {cpu: 8}}", "resources: {limits: {cpu: 4}}"}).Draw(r, "edit"))
-			},
-			"scale up": func(r *rapid.T) {
-				if names := w.names(); len(names) > 0 {
-					if g := w.groups[rapid.SampledFrom(names).Draw(r, "group")]; g.Closed() == "" {
-						w.fill(g.Name, "1")
-					}
-				}
-			},
-			"pass, perhaps killed": func(r *rapid.T) {
-				actions := w.decide().Actions
-				for _, a := range actions[:len(actions)-rapid.IntRange(0, len(actions)).Draw(r, "lost")] {
-					if a.Held == "" {
-						w.apply(a)
-					}
-				}
-				require.LessOrEqual(r, len(w.groups), w.Quota)
-			},
-		})
-		emptyAll()
-		w.provision("maxNodesPerGroup: 2")
-		for range 16 {
-			w.pass()
-			w.advance(time.Hour)
-		}
-		w.expect()
-		require.Equal(r, []string{prefix + "large-a", prefix + "large-b"}, w.names())
-		for _, g := range w.groups {
-			require.Empty(r, catalog.Closing(g))
-			require.Equal(r, w.version, *g.Nodegroup.Version)
-		}
-	})
-}
-
-// failsRapid sends a world's failures to the property test, which can shrink them.
-type failsRapid struct {
-	testing.TB
-
-	r *rapid.T
-}
-
-func (f failsRapid) Errorf(format string, args ...any) { f.r.Errorf(format, args...) }
-func (f failsRapid) FailNow()                          { f.r.FailNow() }
-
 // BenchmarkPass times all that a pass computes. A pool has three groups, all full, and a node nine pods and one pending.
 func BenchmarkPass(b *testing.B) {
 	for _, size := range []struct{ pools, nodes int }{{10, 500}, {100, 5000}, {1, 5000}} {
 		b.Run(fmt.Sprintf("pools=%d/nodes=%d", size.pools, size.nodes), func(b *testing.B) {
 			w, text := newWorld(b, "abc", "maxNodesPerGroup: 1"), "pools:\n"
 			for i := range size.pools {
-				text += fmt.Sprintf("- {name: p%[1]d, nodeSelector: {usage: p%[1]d}, provision: {from: base, maxNodesPerGroup: %d}}\n", i, size.nodes/size.pools/3)
+				text += fmt.Sprintf("- {name: p%[1]d, nodeSelector: {usage: p%[1]d}, provision: {from: base, maxNodesPerGroup: %d}}\n", i,
+					size.nodes/size.pools/3)
 			}
 			w.configure(text)
 			w.Quota = 1000
@@ -336,7 +270,7 @@ func BenchmarkPass(b *testing.B) {
 			}
 			w.advance(time.Hour)
 			for b.Loop() {
-				Decide(w.snapshot(), w.Options, NewState())
+				decide(w.snapshot(), w.Options, NewState())
 			}
 		})
 	}

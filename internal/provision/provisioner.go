@@ -3,12 +3,9 @@ package provision
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
-	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	ekstypes "github.com/aws/aws-sdk-go-v2/service/eks/types"
@@ -16,17 +13,12 @@ import (
 
 	"github.com/nodewake/nodewake/internal/autoscaler"
 	"github.com/nodewake/nodewake/internal/catalog"
-	"github.com/nodewake/nodewake/internal/cloud"
 	"github.com/nodewake/nodewake/internal/cluster"
 	"github.com/nodewake/nodewake/internal/config"
 )
 
-const (
-	// passTimeout keeps a server that never answers from stalling the loop.
-	passTimeout = 10 * time.Minute
-	// quotaBackoff is how long EKS's word on the quota holds.
-	quotaBackoff = 15 * time.Minute
-)
+// passTimeout keeps a server that never answers from stalling the loop.
+const passTimeout = 10 * time.Minute
 
 // Provisioner makes passes over one cluster's pools. It is not for concurrent use.
 type Provisioner struct {
@@ -61,7 +53,8 @@ func (p *Provisioner) Pass(ctx context.Context) (*Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	plan := Decide(snapshot, p.Options, state)
+	planner := decide(snapshot, p.Options, state)
+	plan := planner.plan
 	if plan.Applied = !p.DryRun && snapshot.Config.Mode != config.Audit; !plan.Applied {
 		return plan, nil
 	}
@@ -69,11 +62,11 @@ func (p *Provisioner) Pass(ctx context.Context) (*Plan, error) {
 	if err := p.remember(ctx, state); err != nil {
 		return nil, err
 	}
-	created := p.carryOut(ctx, plan, state, snapshot)
+	planner.execute(func(a *Action) error { return a.apply(ctx, p.Source.AWS.Value.Clients) }, func(a *Action) { p.announce(ctx, a) })
 	if err := p.remember(ctx, state); err != nil {
 		return plan, err
 	}
-	if created {
+	if slices.ContainsFunc(plan.Actions, func(a *Action) bool { return a.Verb == Create && a.Done }) {
 		if snapshot, err = p.gather(ctx); err != nil {
 			return plan, err
 		}
@@ -87,7 +80,13 @@ func (p *Provisioner) gather(ctx context.Context) (*cluster.Snapshot, error) {
 	if p.Paced {
 		parts |= cluster.AllPods
 	}
-	s := p.Source.Gather(ctx, cluster.Request{Config: p.Config(), Parts: parts})
+	// Failed launches matter only to a pod that waits, and cost a call for each group.
+	request := cluster.Request{Config: p.Config(), Parts: parts}
+	facts := p.Source.Read(ctx, request)
+	if slices.ContainsFunc(facts.Pods.Value, autoscaler.AwaitsNode) {
+		facts.Activities = cluster.ReadActivities(ctx, p.Source.AWS.Value.Clients, facts.NodeGroups.Value)
+	}
+	s := cluster.New(facts)
 	needed := cmp.Or(s.Pods.Err, s.Nodes.Err, s.DaemonSets.Err, s.Namespaces.Err, s.VolumeClaims.Err, s.Volumes.Err)
 	switch {
 	case needed != nil && p.Source.Kube.Err == nil:
@@ -119,40 +118,6 @@ func (p *Provisioner) remember(ctx context.Context, state *State) error {
 	return p.store.save(ctx, state)
 }
 
-// carryOut makes the calls one by one, and reports whether any group was created.
-func (p *Provisioner) carryOut(ctx context.Context, plan *Plan, state *State, snapshot *cluster.Snapshot) bool {
-	created, full := 0, false
-	for _, a := range plan.Actions {
-		if a.Held == "" && a.Verb == Create && full {
-			a.Held = state.Full.String()
-		}
-		if a.Held != "" || ctx.Err() != nil {
-			continue
-		}
-		switch err := a.apply(ctx, p.Source.AWS.Value.Clients); {
-		case err == nil:
-			a.Done = true
-			p.announceDone(ctx, a)
-			if a.Verb == Create {
-				created++
-			}
-		case errors.Is(err, errOvertaken):
-			a.Overtaken = true
-		case a.Verb == Create && cloud.HasCode(err, "ResourceLimitExceededException"):
-			full, state.Full = true, Full{Groups: len(snapshot.Groups) + created, Until: snapshot.Now.Add(quotaBackoff)}
-			a.Held = state.Full.String()
-		default:
-			a.Error = err.Error()
-			// Error texts hold request IDs and the like, so it is the request that makes a failure new.
-			if state.Failures[a.Group].Request != a.request && ctx.Err() == nil {
-				p.announceFailure(ctx, a)
-			}
-			state.fail(a.Group, a.request, a.Error, snapshot.Now)
-		}
-	}
-	return created > 0
-}
-
 // tagNewGroups writes a new group's first node-template tags, without which the autoscaler would overrate
 // its nodes until the syncer's next pass. From then on the tags are the syncer's alone.
 func (p *Provisioner) tagNewGroups(ctx context.Context, plan *Plan, groups []*cluster.Group) {
@@ -163,8 +128,7 @@ func (p *Provisioner) tagNewGroups(ctx context.Context, plan *Plan, groups []*cl
 			continue
 		}
 		p.creating = p.creating || g.ASG == nil && g.Nodegroup.Status == ekstypes.NodegroupStatusCreating
-		tagged := slices.ContainsFunc(slices.Collect(maps.Keys(g.Tags)), func(key string) bool { return strings.HasPrefix(key, autoscaler.TemplatePrefix) })
-		if tagged || g.Plan.Err != nil {
+		if !lacksFirstTags(g.Plan) {
 			continue
 		}
 		if err := g.Plan.Apply(ctx, p.Source.AWS.Value.AutoScaling); err != nil {

@@ -24,9 +24,10 @@ const (
 )
 
 // repack marks the present size that the pool's pods pack best on, and returns an absent one that is clearly better.
+// It looks at the pool's first choice only: the others are fallbacks.
 func (pl *pool) repack(waiting []*waitingPod) *growthRequest {
-	pods := pl.podsToPack(waiting)
-	present := slices.DeleteFunc(slices.Clone(pl.sizes), func(size *poolSize) bool { return !size.kept })
+	pods, sizes := pl.podsToPack(waiting), pl.choice(0)
+	present := slices.DeleteFunc(slices.Clone(sizes), func(size *poolSize) bool { return !size.kept })
 	saves := func(price, against, percent int64) bool { return price*100 <= against*(100-percent) }
 	best, price := present[0], packedPrice(pods, present[0], present)
 	if price == 0 {
@@ -41,23 +42,27 @@ func (pl *pool) repack(waiting []*waitingPod) *growthRequest {
 
 	var better *growthRequest
 	toBeat := price
-	for _, size := range pl.sizes {
+	for _, size := range sizes {
 		if !pl.mayTry(size) {
 			continue
 		}
 		if next := packedPrice(pods, size, present); saves(next, price, addSaving) && saves(next, toBeat, keepSaving) {
 			toBeat = next
-			better = &growthRequest{size: size, reason: fmt.Sprintf("the pool's pods would take %d%% less capacity with %s", 100-next*100/price, size.Name)}
+			better = &growthRequest{size: size,
+				reason: fmt.Sprintf("the pool's pods would take %d%% less capacity with %s", 100-next*100/price, size.title())}
 		}
 	}
 	return better
 }
 
-// mayTry reports whether a size can be added that no pod waits for. One that has just gone unused cannot.
+// mayTry reports whether a size can be added that no pod waits for. One that has just gone unused cannot,
+// nor one that would use up the quota.
 func (pl *pool) mayTry(size *poolSize) bool {
 	justRemoved := pace.Since(pl.stored.Removed, pl.Now.Add(-pl.down.Window))
-	return !size.kept && slices.ContainsFunc(size.groups, func(d *desiredGroup) bool { return d.current == nil || d.ours() }) &&
-		!slices.ContainsFunc(justRemoved, func(s pace.Step) bool { return s.Size == size.Name })
+	left, _ := pl.quotaLeft()
+	return !size.kept && left > len(size.groups) &&
+		slices.ContainsFunc(size.groups, func(d *desiredGroup) bool { return d.current == nil || d.ours() }) &&
+		!slices.ContainsFunc(justRemoved, func(s pace.Step) bool { return s.Size == size.Key })
 }
 
 // packedPrice puts each pod that needs a new node on the favoured size or, if it does not fit that, on the smallest
@@ -74,7 +79,8 @@ func packedPrice(pods []*fit.Pod, favoured *poolSize, present []*poolSize) (tota
 	for _, bin := range packer.Bins() {
 		cheapest := int64(math.MaxInt64)
 		for _, size := range usable {
-			if price := size.VCPUs + deviceWeight*catalog.Devices(size.InstanceType); price < cheapest && slices.ContainsFunc(nodesOf(size), bin.FitsOn) {
+			if price := size.VCPUs + deviceWeight*catalog.Devices(size.InstanceType); price < cheapest &&
+				slices.ContainsFunc(nodesOf(size), bin.FitsOn) {
 				cheapest = price
 			}
 		}
@@ -86,7 +92,7 @@ func packedPrice(pods []*fit.Pod, favoured *poolSize, present []*poolSize) (tota
 // podsToPack returns a sample of the pool's pods from the largest, without those that go on the nodes that minNodes pays for.
 func (pl *pool) podsToPack(waiting []*waitingPod) []*fit.Pod {
 	sample, all := pl.packablePods(waiting)
-	nodes := nodesOf(pl.sizes...)
+	nodes := nodesOf(pl.choice(0)...)
 	if all == 0 || len(nodes) == 0 {
 		return nil
 	}
@@ -127,7 +133,7 @@ func (pl *pool) packablePods(waiting []*waitingPod) (sample []*corev1.Pod, all i
 			pods = append(pods, drawn{crc32.ChecksumIEEE([]byte(pod.Namespace + "/" + pod.Name)), pod})
 		}
 	}
-	for _, g := range pl.owned[pl.config.Name] {
+	for _, g := range pl.owned[pl.name] {
 		for _, node := range g.Nodes {
 			for _, pod := range pl.PodsOn(node) {
 				draw(pod)

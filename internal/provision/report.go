@@ -7,18 +7,21 @@ import (
 	"strings"
 	"text/tabwriter"
 
+	ekstypes "github.com/aws/aws-sdk-go-v2/service/eks/types"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/nodewake/nodewake/internal/catalog"
 	"github.com/nodewake/nodewake/internal/text"
 )
 
 // PoolReport is one pool's sizes.
 type PoolReport struct {
-	Name   string       `json:"name"`
-	From   string       `json:"from,omitempty"`
-	Family string       `json:"family,omitempty"`
-	Sizes  []SizeReport `json:"sizes"`
+	Name string `json:"name"`
+	From string `json:"from,omitempty"`
+	// Family is the first of Families. That list and CapacityTypes are in order, the best first.
+	Family        string                   `json:"family,omitempty"`
+	Families      []string                 `json:"families,omitempty"`
+	CapacityTypes []ekstypes.CapacityTypes `json:"capacityTypes,omitempty"`
+	Sizes         []SizeReport             `json:"sizes"`
 	// MaxVCPUs is what the pool has with every group of every size at its maximum.
 	MaxVCPUs int64 `json:"maxVCPUs"`
 	// Error says why the pool is refused. Its groups are then left as they are.
@@ -28,6 +31,7 @@ type PoolReport struct {
 // SizeReport is one size of a pool.
 type SizeReport struct {
 	InstanceType string                        `json:"instanceType"`
+	CapacityType ekstypes.CapacityTypes        `json:"capacityType"`
 	VCPUs        int64                         `json:"vCPUs"`
 	MemoryMiB    int64                         `json:"memoryMiB"`
 	Accelerators map[corev1.ResourceName]int64 `json:"accelerators,omitempty"`
@@ -39,16 +43,33 @@ type SizeReport struct {
 	Nodes int32 `json:"nodes"`
 }
 
-func (pl *pool) report(l *catalog.Pool) PoolReport {
-	report := PoolReport{Name: l.Config.Name, From: l.From.Name, Family: l.Family, MaxVCPUs: l.MaxVCPUs()}
-	for _, r := range pl.sizes {
-		size := SizeReport{InstanceType: r.Name, VCPUs: r.VCPUs, MemoryMiB: r.MemoryMiB, Accelerators: r.Accelerators, Present: r.kept}
-		for _, d := range r.groups {
-			if size.Groups = append(size.Groups, d.spec.Name); d.current != nil {
-				size.Nodes += d.current.desired()
-			}
+func (pl *pool) report() PoolReport {
+	if pl.err != nil {
+		return PoolReport{Name: pl.name, Sizes: []SizeReport{}, Error: pl.err.Error()}
+	}
+	listed := pl.catalog
+	report := PoolReport{
+		Name: pl.name, From: listed.From.Name, MaxVCPUs: listed.MaxVCPUs(),
+		Family: listed.Families[0], Families: listed.Families, CapacityTypes: listed.CapacityTypes,
+	}
+	for _, size := range pl.sizes {
+		row := SizeReport{
+			InstanceType: size.Name, CapacityType: size.CapacityType, Present: size.kept,
+			VCPUs: size.VCPUs, MemoryMiB: size.MemoryMiB, Accelerators: size.Accelerators,
 		}
-		report.Sizes = append(report.Sizes, size)
+		for _, d := range size.groups {
+			name := d.spec.Name
+			if d.current != nil {
+				row.Nodes += d.current.desired()
+			} else if len(d.predecessors) > 0 {
+				name = d.predecessors[0].Name
+			}
+			for _, old := range d.predecessors {
+				row.Nodes += old.desired()
+			}
+			row.Groups = append(row.Groups, name)
+		}
+		report.Sizes = append(report.Sizes, row)
 	}
 	return report
 }
@@ -120,11 +141,14 @@ func (r *PoolReport) write(b *strings.Builder) {
 		text.Hang(b, "  error: ", r.Error)
 		return
 	}
-	fmt.Fprintf(b, "Pool %s: %s, copied from %s, at most %d vCPUs\n", r.Name, r.Family, r.From, r.MaxVCPUs)
+	fmt.Fprintf(b, "Pool %s: %s, copied from %s, at most %d vCPUs\n", r.Name, strings.Join(r.Families, " then "), r.From, r.MaxVCPUs)
 	table := tabwriter.NewWriter(b, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "  SIZE\tVCPUS\tMEMORY\tDEVICES\tGROUPS\tNODES\tSTATE")
 	for _, size := range r.Sizes {
-		state, devices := "when needed", "-"
+		name, state, devices := size.InstanceType, "when needed", "-"
+		if len(r.CapacityTypes) > 1 {
+			name += " " + string(size.CapacityType)
+		}
 		if size.Present {
 			state = "present"
 		}
@@ -132,7 +156,7 @@ func (r *PoolReport) write(b *strings.Builder) {
 			devices = fmt.Sprint(slices.Min(slices.Collect(maps.Values(size.Accelerators))))
 		}
 		fmt.Fprintf(table, "  %s\t%d\t%gGi\t%s\t%d\t%d\t%s\n",
-			size.InstanceType, size.VCPUs, float64(size.MemoryMiB)/1024, devices, len(size.Groups), size.Nodes, state)
+			name, size.VCPUs, float64(size.MemoryMiB)/1024, devices, len(size.Groups), size.Nodes, state)
 	}
 	_ = table.Flush()
 }
@@ -149,7 +173,7 @@ func (p *Plan) writeFindings(b *strings.Builder, pool string) {
 		case a.Held != "":
 			text.Hang(b, "         held: ", a.Held)
 		case a.Overtaken:
-			text.Hang(b, "         dropped: ", errOvertaken.Error())
+			text.Hang(b, "         dropped: ", "the group changed in the meantime, or EKS is still changing it")
 		}
 	}
 	for _, note := range p.Notes {

@@ -79,7 +79,8 @@ func dayOfJobs(seed uint64, load float64) (jobs []job) {
 			cpu := between(kind.cpu[0], kind.cpu[1])
 			memory := cpu * between(1024, 3584) / 1000
 			for range between(kind.pods[0], kind.pods[1]) {
-				jobs = append(jobs, job{arrives: at, milliCPU: cpu, memory: memory, runs: time.Duration(between(kind.minutes[0], kind.minutes[1])) * time.Minute})
+				jobs = append(jobs,
+					job{arrives: at, milliCPU: cpu, memory: memory, runs: time.Duration(between(kind.minutes[0], kind.minutes[1])) * time.Minute})
 			}
 		}
 	}
@@ -255,7 +256,7 @@ func (s *simulation) scaleUp(waiting []*job) {
 	count, leastWaste := 0, math.Inf(1)
 	for _, name := range s.names() {
 		g := s.groups[name]
-		if g.Closed() != "" || catalog.Closing(g) != "" {
+		if !g.IsOpen() || catalog.Closing(g) != "" {
 			continue
 		}
 		whole := amountsOf(new(nodemodel.New(g).Node().WithDaemons(fit.DaemonPods(s.daemonSets))).Free)
@@ -289,10 +290,7 @@ func (s *simulation) provisionerPass() {
 	for _, j := range s.jobs {
 		s.pods = append(s.pods, j.pod)
 	}
-	plan := s.decide()
-	for _, a := range plan.Actions {
-		s.apply(a)
-	}
+	plan := s.run()
 	state, _ := decodeState(s.state)
 	for _, size := range plan.Pools[0].Sizes[1:] {
 		if name := size.InstanceType; size.Present != s.present[name] {
@@ -324,10 +322,10 @@ func compare(t testing.TB, days int, load float64, movable bool) (large, ranged 
 		for seed := range uint64(days) {
 			simulate(t, sizes, movable, dayOfJobs(seed, load), o)
 		}
-		slices.Sort(o.waits)
 		n := float64(days)
 		t.Logf("%-10s a day: %4.0f vCPU-hours used, %4.0f idle, %3.0f pods ran, %3.0f never, %4.1f sizes added; wait mean %s, p99 %s",
-			name, o.usedHours/n, o.idleHours/n, float64(len(o.waits))/n, float64(o.neverRan)/n, float64(o.added)/n, o.meanWait(), o.waits[len(o.waits)*99/100])
+			name, o.usedHours/n, o.idleHours/n, float64(len(o.waits))/n, float64(o.neverRan)/n, float64(o.added)/n,
+			o.meanWait(), o.longWait())
 		return o
 	}
 	small := run("m5.large", smallOnly)

@@ -32,6 +32,8 @@ type State struct {
 	Pools   map[string]*PoolState `json:"pools"`
 	// Failures holds the groups that are backed off, by name.
 	Failures map[string]Failure `json:"failures"`
+	// Attempts holds the calls that have not yet had their effect, by the group's name.
+	Attempts map[string]Attempts `json:"attempts,omitempty"`
 	// Full is EKS's last refusal for the quota.
 	Full Full `json:"full,omitzero"`
 }
@@ -46,6 +48,8 @@ type PoolState struct {
 	Removed           []pace.Step `json:"removed,omitempty"`
 	// Offered holds what real nodes of the removed sizes had, which their groups' tags no longer tell.
 	Offered map[string]corev1.ResourceList `json:"offered,omitempty"`
+	// TagFailure is AWS's last refusal of the pool's tags.
+	TagFailure Failure `json:"tagFailure,omitzero"`
 }
 
 // Failure is a request that EKS turned down or could not carry out.
@@ -55,6 +59,19 @@ type Failure struct {
 	Error   string    `json:"error"`
 	Count   int       `json:"count"`
 	Until   time.Time `json:"until"`
+}
+
+// again returns the failure that follows this one. It backs off for twice as long.
+func (f Failure) again(request, cause string, at time.Time) Failure {
+	return Failure{Request: request, Error: cause, Count: f.Count + 1, Until: at.Add(min(firstBackoff<<min(f.Count, 8), maxBackoff))}
+}
+
+// Attempts counts how often in a row the same call has been made.
+type Attempts struct {
+	Request string `json:"request"`
+	Count   int    `json:"count"`
+	// Outcome is what EKS made of the last call.
+	Outcome string `json:"outcome"`
 }
 
 // Full says that EKS allows no more than some number of groups.
@@ -69,13 +86,11 @@ func (f Full) String() string {
 
 // NewState returns a state that remembers nothing.
 func NewState() *State {
-	return &State{Version: stateVersion, Pools: map[string]*PoolState{}, Failures: map[string]Failure{}}
+	return &State{Version: stateVersion, Pools: map[string]*PoolState{}, Failures: map[string]Failure{}, Attempts: map[string]Attempts{}}
 }
 
-// fail backs a group off for twice as long as the last time.
 func (s *State) fail(group, request, cause string, at time.Time) {
-	count := s.Failures[group].Count
-	s.Failures[group] = Failure{Request: request, Error: cause, Count: count + 1, Until: at.Add(min(firstBackoff<<min(count, 8), maxBackoff))}
+	s.Failures[group] = s.Failures[group].again(request, cause, at)
 }
 
 // store is the state's ConfigMap as it was read or last written.
@@ -110,6 +125,9 @@ func decodeState(text string) (*State, error) {
 	}
 	if state.Failures == nil {
 		state.Failures = map[string]Failure{}
+	}
+	if state.Attempts == nil {
+		state.Attempts = map[string]Attempts{}
 	}
 	return state, nil
 }

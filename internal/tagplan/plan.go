@@ -26,6 +26,8 @@ type Plan struct {
 	Withheld []Withheld
 	// Err is a failure to read or write the group. There may be changes all the same.
 	Err error
+	// Inherited is set if the learned values come from a relative, and are not yet stored with this group.
+	Inherited bool
 	// Applied is set once the changes have been written.
 	Applied bool
 

@@ -32,6 +32,8 @@ type Planner struct {
 	Forget []string
 	// KeepLearned is set when Config may differ from the running syncer's. No learned value is then removed, except by Forget.
 	KeepLearned bool
+	// Relatives may be nil. No group then inherits learned values.
+	Relatives Relatives
 }
 
 // pass is a planner with what it works out once for all groups.
@@ -84,6 +86,9 @@ func (p *pass) newDraft(plan *Plan) (*draft, error) {
 		d.record, d.Model.SampleNodes = record{settings: settingsOf(g)}, nil
 	} else {
 		d.recall(stored)
+		if stored == nil && len(d.Model.Learned) == 0 && p.Relatives != nil && g.Partial == nil {
+			d.inherit()
+		}
 		d.learn()
 	}
 	return d, cmp.Or(markerErr, recordErr)

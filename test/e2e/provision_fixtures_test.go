@@ -3,6 +3,7 @@ package e2e
 import (
 	"encoding/json"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -18,9 +19,9 @@ import (
 	"github.com/nodewake/nodewake/test/rig"
 )
 
-// nursery is an account with the group "base" and a pool "p" that copies it, on the shared cluster.
+// provisionSite is an account with the group "base" and a pool "p" that copies it, on the shared cluster.
 // The namespace's name is also the value of the pool's label and taint.
-type nursery struct {
+type provisionSite struct {
 	site
 
 	t         *testing.T
@@ -35,22 +36,22 @@ func baseGroupIn(zones string) rig.NodeGroup {
 	return base
 }
 
-func newNursery(t *testing.T, zones, provision string) *nursery {
+func newProvisionSite(t *testing.T, zones, provision string) *provisionSite {
 	t.Helper()
 	t.Parallel()
-	return nurseryIn(t, newAWS(t, baseGroupIn(zones)), provision)
+	return provisionSiteIn(t, newAWS(t, baseGroupIn(zones)), provision)
 }
 
-func nurseryIn(t *testing.T, account *rig.AWS, provision string) *nursery {
+func provisionSiteIn(t *testing.T, account *rig.AWS, provision string) *provisionSite {
 	t.Helper()
-	n := &nursery{t: t, site: site{aws: account, cluster: sharedCluster(t)}}
+	n := &provisionSite{t: t, site: site{aws: account, cluster: sharedCluster(t)}}
 	n.namespace = n.cluster.Namespace(t, nil)
 	n.configure(provision)
 	return n
 }
 
 // configure sets the fields of the pool's provision block.
-func (n *nursery) configure(provision string) {
+func (n *provisionSite) configure(provision string) {
 	n.config = fmt.Sprintf(`pools: [{name: p, match: [{namespaces: [%[1]s]}], nodeSelector: {usage: %[1]s},
   tolerations: [{key: dedicated, value: %[1]s}], provision: {from: base, %[2]s}}]`, n.namespace, provision)
 }
@@ -73,13 +74,16 @@ func (s site) provision(t *testing.T, args ...string) provision.Plan {
 }
 
 // pass makes one pass that keeps its state.
-func (n *nursery) pass() provision.Plan {
+func (n *provisionSite) pass() provision.Plan {
 	n.t.Helper()
 	return n.provision(n.t, "--namespace", n.namespace)
 }
 
-// shortGroupName writes nw-p-m5-large-us-east-1a as large-a.
-var shortGroupName = strings.NewReplacer("nw-p-m5-", "", rig.Region, "").Replace
+// shortGroupName writes nw-p-m5-large-us-east-1a as large-a, and the hash that ends a successor's name as a star.
+func shortGroupName(name string) string {
+	name = strings.NewReplacer("nw-p-m5-", "", "nw-p-", "", rig.Region, "").Replace(name)
+	return regexp.MustCompile(`-[0-9a-f]{6}$`).ReplaceAllString(name, "*")
+}
 
 func provisionedGroup(short string) string {
 	size, zone, _ := strings.Cut(short, "-")
@@ -104,7 +108,7 @@ func notesOf(plan provision.Plan) (text string) {
 }
 
 // groups lists the account's groups in short, "base" aside.
-func (n *nursery) groups() (names []string) {
+func (n *provisionSite) groups() (names []string) {
 	for _, name := range slices.DeleteFunc(n.aws.NodeGroupNames(), func(name string) bool { return name == "base" }) {
 		names = append(names, shortGroupName(name))
 	}
@@ -112,7 +116,7 @@ func (n *nursery) groups() (names []string) {
 }
 
 // pod returns a pod as routing would leave it.
-func (n *nursery) pod(cpu string) *corev1.Pod {
+func (n *provisionSite) pod(cpu string) *corev1.Pod {
 	pod := rig.Pod(n.namespace, "job-"+rand.String(5), rig.Resources{"cpu": cpu})
 	pod.Spec.NodeSelector = map[string]string{"usage": n.namespace}
 	pod.Spec.Tolerations = []corev1.Toleration{{Key: "dedicated", Value: n.namespace}}
@@ -120,7 +124,7 @@ func (n *nursery) pod(cpu string) *corev1.Pod {
 }
 
 // strand creates a pod, and waits for the scheduler to find no node for it.
-func (n *nursery) strand(pod *corev1.Pod) *corev1.Pod {
+func (n *provisionSite) strand(pod *corev1.Pod) *corev1.Pod {
 	n.t.Helper()
 	stored := n.create(n.t, pod)
 	rig.Eventually(n.t, func(t *assert.CollectT) {
@@ -132,36 +136,42 @@ func (n *nursery) strand(pod *corev1.Pod) *corev1.Pod {
 	return stored
 }
 
-func (n *nursery) awaitNode(pod *corev1.Pod) string {
+func (n *provisionSite) awaitNode(pod *corev1.Pod) string {
 	n.t.Helper()
 	node, err := n.cluster.AwaitScheduled(n.t.Context(), pod)
 	require.NoError(n.t, err)
 	return node
 }
 
-func (n *nursery) remove(pod *corev1.Pod) {
+func (n *provisionSite) remove(pod *corev1.Pod) {
 	n.t.Helper()
 	require.NoError(n.t, n.cluster.Client.CoreV1().Pods(pod.Namespace).Delete(n.t.Context(), pod.Name, metav1.DeleteOptions{}))
 }
 
 // wake plays the autoscaler and the kubelet: the group gets a node with its labels and taints, and as much CPU as its tag says.
-func (n *nursery) wake(short string) *corev1.Node {
+func (n *provisionSite) wake(short string) *corev1.Node {
 	n.t.Helper()
 	name := provisionedGroup(short)
 	group, err := n.aws.NodeGroup(n.t.Context(), name)
 	require.NoError(n.t, err)
 	tags := n.templateTags(n.t, name)
 	node := rig.Node{Labels: group.Labels, Allocatable: rig.Resources{"cpu": tags["resources/cpu"], "memory": tags["resources/memory"]}}
-	for _, taint := range group.Taints {
-		node.Taints = append(node.Taints, cloud.Taint(taint))
-	}
+	node.Taints = n.taintsOf(name)
 	return n.join(n.t, name, node)
 }
 
+func (n *provisionSite) taintsOf(group string) (taints []corev1.Taint) {
+	for _, taint := range n.describeGroup(n.t, group).Taints {
+		taints = append(taints, cloud.Taint(taint))
+	}
+	return taints
+}
+
 // events lists the provisioner's events as "Reason: message".
-func (n *nursery) events() (events []string) {
+func (n *provisionSite) events() (events []string) {
 	n.t.Helper()
-	list, err := n.cluster.Client.CoreV1().Events(n.namespace).List(n.t.Context(), metav1.ListOptions{FieldSelector: "involvedObject.name=" + provision.Name})
+	list, err := n.cluster.Client.CoreV1().Events(n.namespace).List(n.t.Context(),
+		metav1.ListOptions{FieldSelector: "involvedObject.name=" + provision.Name})
 	require.NoError(n.t, err)
 	for _, event := range list.Items {
 		events = append(events, event.Reason+": "+event.Message)

@@ -17,7 +17,7 @@ import (
 )
 
 func TestProvisionLosesNoScaleUpThatRacesADeletion(t *testing.T) {
-	n := newNursery(t, "a", upTo16CPUs+shrinkAtOnce+"maxNodesPerGroup: 3")
+	n := newProvisionSite(t, "a", upTo16CPUs+shrinkAtOnce+"maxNodesPerGroup: 3")
 	pod := n.strand(n.pod("3"))
 	n.pass()
 	n.remove(pod)
@@ -48,7 +48,7 @@ func TestProvisionConvergesAfterAKillAtAnyWrite(t *testing.T) {
 	const writes = 16
 	for fatal := 1; fatal <= writes; fatal++ {
 		t.Run(fmt.Sprint("write ", fatal), func(t *testing.T) {
-			n := newNursery(t, "ab", upTo16CPUs+shrinkAtOnce+"maxNodesPerGroup: 3")
+			n := newProvisionSite(t, "ab", upTo16CPUs+shrinkAtOnce+"maxNodesPerGroup: 3")
 			var victim atomic.Pointer[rig.Process]
 			var written atomic.Int64
 			n.aws.BeforeCall(func(call rig.Call) rig.Failure {
@@ -78,23 +78,26 @@ func TestProvisionConvergesAfterAKillAtAnyWrite(t *testing.T) {
 				accepted[call.NodeGroups[0]] = true
 			}
 			assert.Len(t, accepted, 4)
-			assert.Len(t, n.aws.Calls("eks:UpdateNodegroupConfig"), 2, "nothing was reopened or closed twice")
-			assert.Equal(t, "1930m", n.templateTags(t, provisionedGroup("large-b"))["resources/cpu"])
+			for _, call := range n.aws.Calls("eks:UpdateNodegroupConfig") {
+				assert.NotContains(t, string(call.Body), "removeTaints", "nothing was reopened")
+			}
+			assert.Equal(t, "2030m", n.templateTags(t, provisionedGroup("large-b"))["resources/cpu"])
 		})
 	}
 }
 
 func TestProvisionStaysWithinTheQuota(t *testing.T) {
 	t.Parallel()
-	n := nurseryIn(t, rig.NewAWS(t, rig.AWSOptions{NodeGroupQuota: 5}, baseGroupIn("abc")), upTo16CPUs+"maxNodesPerGroup: 3")
+	n := provisionSiteIn(t, rig.NewAWS(t, rig.AWSOptions{NodeGroupQuota: 5}, baseGroupIn("abc")), upTo16CPUs+"maxNodesPerGroup: 3")
 	pod := n.pod("3")
 	pod.Spec.NodeSelector["topology.kubernetes.io/zone"] = rig.Region + "c"
 	n.strand(pod)
 
-	plan, exitCode := n.tryProvision(t, "--namespace", n.namespace, "--node-group-quota=5")
+	plan, exitCode := n.tryProvision(t, "--namespace", n.namespace, "--node-group-quota=6")
 	assert.Equal(t, 1, exitCode)
-	assert.Equal(t, []string{"create large-a", "create large-b", "create large-c", "create xlarge-c"}, actionsDone(plan), "the last place goes to the pod's zone")
-	assert.Contains(t, plan.Actions[4].Held, "the quota of 5 node groups is used up")
+	assert.Equal(t, []string{"create large-a", "create large-b", "create large-c", "create xlarge-c"}, actionsDone(plan),
+		"the pod's zone comes first, and one place is kept for a successor")
+	assert.Contains(t, plan.Actions[4].Held, "the quota of 6 node groups is used up")
 	assert.Len(t, n.aws.Calls("eks:CreateNodegroup"), 4)
 
 	n.aws.ResetCalls()
@@ -107,7 +110,7 @@ func TestProvisionStaysWithinTheQuota(t *testing.T) {
 }
 
 func TestProvisionBacksOffAFailedCreation(t *testing.T) {
-	n := newNursery(t, "ab", "maxNodesPerGroup: 3")
+	n := newProvisionSite(t, "ab", "maxNodesPerGroup: 3")
 	allow := n.aws.Inject(rig.Fault{Action: "eks:CreateNodegroup", Group: provisionedGroup("large-a"), Failure: rig.Denied})
 	plan, exitCode := n.tryProvision(t, "--namespace", n.namespace)
 	assert.Equal(t, 1, exitCode)
@@ -115,7 +118,8 @@ func TestProvisionBacksOffAFailedCreation(t *testing.T) {
 	assert.Equal(t, []string{"create large-b"}, actionsDone(plan))
 
 	failed := provisionedGroup("large-b")
-	require.NoError(t, n.aws.SetStatus(failed, ekstypes.NodegroupStatusCreateFailed, ekstypes.Issue{Code: "AsgInstanceLaunchFailures", Message: new("no capacity")}))
+	require.NoError(t, n.aws.SetStatus(failed, ekstypes.NodegroupStatusCreateFailed,
+		ekstypes.Issue{Code: "AsgInstanceLaunchFailures", Message: new("no capacity")}))
 	n.aws.ResetCalls()
 	plan, exitCode = n.tryProvision(t, "--namespace", n.namespace)
 	assert.Equal(t, 1, exitCode)
@@ -132,7 +136,7 @@ func TestProvisionBacksOffAFailedCreation(t *testing.T) {
 }
 
 func TestProvisionTouchesOnlyItsOwnGroups(t *testing.T) {
-	n := newNursery(t, "ab", "maxNodesPerGroup: 3")
+	n := newProvisionSite(t, "ab", "maxNodesPerGroup: 3")
 	require.NoError(t, n.aws.CreateNodeGroup(t.Context(),
 		rig.NodeGroup{Name: provisionedGroup("large-a")},
 		rig.NodeGroup{Name: "nw-billed", Tags: map[string]string{"nodewake.io/pool": "p"}},
@@ -157,7 +161,7 @@ func TestProvisionTouchesOnlyItsOwnGroups(t *testing.T) {
 }
 
 func TestProvisionWritesNothingInADryRunOrAnAudit(t *testing.T) {
-	n := newNursery(t, "ab", upTo16CPUs+"maxNodesPerGroup: 3")
+	n := newProvisionSite(t, "ab", upTo16CPUs+"maxNodesPerGroup: 3")
 	n.strand(n.pod("3"))
 	table := rig.Output(t, n.command(t, "provision", "--dry-run", "--namespace", n.namespace))
 	assert.Contains(t, table, "Would make 4 changes. The pools allow at most 180 vCPUs.")
@@ -172,7 +176,7 @@ func TestProvisionWritesNothingInADryRunOrAnAudit(t *testing.T) {
 }
 
 func TestProvisionLeavesAPoolAloneWhileOneOfItsGroupsCannotBeRead(t *testing.T) {
-	n := newNursery(t, "ab", "maxNodesPerGroup: 3")
+	n := newProvisionSite(t, "ab", "maxNodesPerGroup: 3")
 	n.pass()
 	n.configure("maxNodesPerGroup: 4")
 	n.aws.Inject(rig.Fault{Action: "eks:DescribeNodegroup", Group: provisionedGroup("large-a"), Failure: rig.Denied})
@@ -193,7 +197,7 @@ func TestIAMPolicyCoversProvision(t *testing.T) {
 
 	policy := printedPolicy(t, s.aws, "provision", "--node-role", "node")
 	assert.ElementsMatch(t, []string{
-		// Other kinds of from group need the first three, and EKS itself checks the rest.
+		// Other kinds of from group need the first two and waiting pods the third, and EKS itself checks the rest.
 		"ec2:DescribeImages", "ec2:DescribeLaunchTemplates", "autoscaling:DescribeScalingActivities",
 		"ec2:CreateTags", "ec2:RunInstances", "eks:TagResource", "iam:GetRole", "iam:ListAttachedRolePolicies", "iam:PassRole",
 	}, slices.Compact(slices.Sorted(slices.Values(assertPolicyAllowsCalls(t, policy, s.aws)))))
@@ -204,7 +208,8 @@ func TestIAMPolicyCoversProvision(t *testing.T) {
 		{Action: "eks:DeleteNodegroup", NodeGroups: []string{"base"}, ResourceTags: ours},
 		{Action: "eks:TagResource", NodeGroups: []string{"base"}, Tags: ours},
 		{Action: "eks:CreateNodegroup", NodeGroups: []string{"nw-untagged"}},
-		{Action: "autoscaling:CreateOrUpdateTags", ASGs: []string{"base"}, ResourceTags: map[string]string{"eks:cluster-name": s.aws.Cluster, "eks:nodegroup-name": "base"}},
+		{Action: "autoscaling:CreateOrUpdateTags", ASGs: []string{"base"},
+			ResourceTags: map[string]string{"eks:cluster-name": s.aws.Cluster, "eks:nodegroup-name": "base"}},
 	} {
 		assert.False(t, policyAllows(t, policy, s.aws, call), "%+v", call)
 	}

@@ -20,12 +20,13 @@ const (
 )
 
 func TestProvisionAddsASizeForAPodAndRetiresIt(t *testing.T) {
-	n := newNursery(t, "ab", upTo16CPUs+shrinkAtOnce+"maxNodesPerGroup: 3")
+	n := newProvisionSite(t, "ab", upTo16CPUs+shrinkAtOnce+"maxNodesPerGroup: 3")
 	assert.Equal(t, []string{"create large-a", "create large-b"}, actionsDone(n.pass()))
 
 	pod := n.strand(n.pod("6"))
 	assert.Equal(t, []string{"create 2xlarge-a", "create 2xlarge-b"}, actionsDone(n.pass()), "straight to the smallest that fits")
-	assert.Contains(t, n.events(), "Created: node group "+provisionedGroup("2xlarge-a")+" of pool p: pod "+n.namespace+"/"+pod.Name+" fits no present size")
+	assert.Contains(t, n.events(),
+		"Created: node group "+provisionedGroup("2xlarge-a")+" of pool p: pod "+n.namespace+"/"+pod.Name+" fits no present size")
 	for name, group := range n.sync(t, "--dry-run") {
 		assert.True(t, name == "base" || len(group.Set) == 0, "%s lacks tags %v", name, group.Set)
 	}
@@ -46,7 +47,8 @@ func TestProvisionAddsASizeForAPodAndRetiresIt(t *testing.T) {
 }
 
 func TestProvisionGrowsPastFullGroupsAtThePaceOfItsBehavior(t *testing.T) {
-	n := newNursery(t, "a", upTo16CPUs+"maxNodesPerGroup: 1, behavior: {scaleUp: {policies: [{type: Percent, value: 100, periodSeconds: 3600}]}}")
+	n := newProvisionSite(t, "a",
+		upTo16CPUs+"maxNodesPerGroup: 1, behavior: {scaleUp: {policies: [{type: Percent, value: 100, periodSeconds: 3600}]}}")
 	n.pass()
 	n.wake("large-a")
 	n.awaitNode(n.create(t, n.pod("1500m")))
@@ -68,7 +70,7 @@ func TestProvisionGrowsPastFullGroupsAtThePaceOfItsBehavior(t *testing.T) {
 }
 
 func TestProvisionAddsASizeThatPacksClearlyBetter(t *testing.T) {
-	n := newNursery(t, "a", upTo16CPUs+shrinkAtOnce+"maxNodesPerGroup: 10")
+	n := newProvisionSite(t, "a", upTo16CPUs+shrinkAtOnce+"maxNodesPerGroup: 10")
 	n.pass()
 	for range 3 {
 		n.wake("large-a")
@@ -81,10 +83,11 @@ func TestProvisionAddsASizeThatPacksClearlyBetter(t *testing.T) {
 }
 
 func TestProvisionAddsNothingForPodsThatNoSizeWouldHelp(t *testing.T) {
-	n := newNursery(t, "a", upTo16CPUs+"maxNodesPerGroup: 3")
+	n := newProvisionSite(t, "a", upTo16CPUs+"maxNodesPerGroup: 3")
 	n.pass()
 	unclaimed, elsewhere, gated := n.pod("6"), n.pod("6"), n.pod("6")
-	unclaimed.Spec.Volumes = []corev1.Volume{{Name: "data", VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: "lost"}}}}
+	unclaimed.Spec.Volumes = []corev1.Volume{{Name: "data"}}
+	unclaimed.Spec.Volumes[0].PersistentVolumeClaim = &corev1.PersistentVolumeClaimVolumeSource{ClaimName: "lost"}
 	elsewhere.Spec.NodeSelector[corev1.LabelTopologyZone] = rig.Region + "c"
 	gated.Spec.SchedulingGates = []corev1.PodSchedulingGate{{Name: "example.com/queue"}}
 	n.create(t, gated)
@@ -101,8 +104,9 @@ func TestProvisionAddsNothingForPodsThatNoSizeWouldHelp(t *testing.T) {
 }
 
 func TestProvisionedSizesCountForRoutingBeforeTheyExist(t *testing.T) {
-	n := newNursery(t, "ab", upTo16CPUs+"maxNodesPerGroup: 3")
-	n.config = strings.Replace(n.config, "pools: [", "pools: [{name: broken, nodeSelector: {a: b}, provision: {from: missing, maxNodesPerGroup: 1}}, ", 1)
+	n := newProvisionSite(t, "ab", upTo16CPUs+"maxNodesPerGroup: 3")
+	n.config = strings.Replace(n.config, "pools: [",
+		"pools: [{name: broken, nodeSelector: {a: b}, provision: {from: missing, maxNodesPerGroup: 1}}, ", 1)
 	syncer := rig.Start(t, n.command(t, "sync", "--namespace", n.namespace, "--interval", "200ms"))
 	// The webhook leaves the pods of its own namespace alone.
 	apps := n.cluster.Namespace(t, map[string]string{"nodewake.io/pool": "p"})
@@ -141,7 +145,7 @@ func TestProvisionedSizesCountForRoutingBeforeTheyExist(t *testing.T) {
 }
 
 func TestProvisionLoopFollowsPodsAndConfigAndTellsOfEachThingOnce(t *testing.T) {
-	n := newNursery(t, "a", upTo16CPUs+"maxNodesPerGroup: 3, behavior: {scaleDown: {stabilizationWindowSeconds: 2}}")
+	n := newProvisionSite(t, "a", upTo16CPUs+"maxNodesPerGroup: 3, behavior: {scaleDown: {stabilizationWindowSeconds: 2}}")
 	command := n.command(t, "provision", "--namespace", n.namespace, "--interval", "200ms")
 	daemon := rig.Start(t, command)
 	awaitGroups := func(want ...string) {
@@ -153,7 +157,8 @@ func TestProvisionLoopFollowsPodsAndConfigAndTellsOfEachThingOnce(t *testing.T) 
 	n.remove(pod)
 	awaitGroups("large-a")
 
-	require.NoError(t, os.WriteFile(command.Args[len(command.Args)-1], []byte(strings.Replace(n.config, "limits:", "requests: {cpu: 8}, limits:", 1)), 0o600))
+	require.NoError(t, os.WriteFile(command.Args[len(command.Args)-1],
+		[]byte(strings.Replace(n.config, "limits:", "requests: {cpu: 8}, limits:", 1)), 0o600))
 	awaitGroups("2xlarge-a")
 	assert.Equal(t, 1, strings.Count(daemon.Logs(), "no size within the limits"))
 	assert.Equal(t, 1, strings.Count(strings.Join(n.events(), "\n"), "no size within the limits"))

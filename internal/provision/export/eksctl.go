@@ -39,6 +39,9 @@ type managedNodeGroup struct {
 	LaunchTemplate    *launchTemplate   `json:"launchTemplate,omitempty"`
 	Labels            map[string]string `json:"labels"`
 	Taints            []corev1.Taint    `json:"taints,omitempty"`
+	Tags              map[string]string `json:"tags,omitempty"`
+	UpdateConfig      updateConfig      `json:"updateConfig,omitzero"`
+	NodeRepairConfig  *repairConfig     `json:"nodeRepairConfig,omitempty"`
 	IAM               struct {
 		InstanceRoleARN string `json:"instanceRoleARN"`
 	} `json:"iam"`
@@ -63,7 +66,8 @@ func Eksctl(cluster, region string, pools []*catalog.Pool) (string, error) {
 			Name: spec.Name, InstanceTypes: ng.InstanceTypes, AMIFamily: family, Spot: ng.CapacityType == ekstypes.CapacityTypesSpot,
 			Subnets: ng.Subnets, PrivateNetworking: !slices.ContainsFunc(spec.Subnets, func(s catalog.Subnet) bool { return s.Public }),
 			MinSize: ng.ScalingConfig.MinSize, DesiredCapacity: ng.ScalingConfig.DesiredSize, MaxSize: ng.ScalingConfig.MaxSize,
-			VolumeSize: ng.DiskSize, Labels: ng.Labels,
+			VolumeSize: ng.DiskSize, Labels: ng.Labels, Tags: ng.Tags,
+			UpdateConfig: newUpdateConfig(ng.UpdateConfig), NodeRepairConfig: newRepairConfig(ng.NodeRepairConfig),
 		}
 		group.IAM.InstanceRoleARN = aws.ToString(ng.NodeRole)
 		if ng.LaunchTemplate != nil {
@@ -87,7 +91,9 @@ func amiFamily(ami ekstypes.AMITypes) (string, error) {
 		return "AmazonLinux2", nil
 	case parts[0] == "AL2023":
 		return "AmazonLinux2023", nil
-	case parts[0] == "BOTTLEROCKET" && !slices.Contains(parts, "FIPS"):
+	case parts[0] == "BOTTLEROCKET" && slices.Contains(parts, "FIPS"):
+		return "BottlerocketFips", nil
+	case parts[0] == "BOTTLEROCKET":
 		return "Bottlerocket", nil
 	case strings.HasPrefix(string(ami), "WINDOWS_CORE_"):
 		return "WindowsServer" + parts[2] + "CoreContainer", nil
@@ -98,10 +104,15 @@ func amiFamily(ami ekstypes.AMITypes) (string, error) {
 	}
 }
 
+// specs lists every group of the pools, without the tags that would make it the provisioner's.
 func specs(pools []*catalog.Pool) (all []*catalog.Spec) {
-	for _, l := range pools {
-		for _, size := range l.Sizes {
-			all = append(all, size.Groups...)
+	for _, pool := range pools {
+		for _, size := range pool.Sizes {
+			for _, spec := range size.Groups {
+				group, ng := *spec.Group, *spec.Nodegroup
+				group.Nodegroup, ng.Tags = &ng, pool.UserTags
+				all = append(all, &catalog.Spec{Group: &group, Subnets: spec.Subnets})
+			}
 		}
 	}
 	return all
@@ -110,8 +121,8 @@ func specs(pools []*catalog.Pool) (all []*catalog.Spec) {
 // header is a comment in both languages.
 func header(pools []*catalog.Pool) string {
 	var vCPUs int64
-	for _, l := range pools {
-		vCPUs += l.MaxVCPUs()
+	for _, pool := range pools {
+		vCPUs += pool.MaxVCPUs()
 	}
 	return fmt.Sprintf("# Printed by nodewake provision. Node groups: %d. Most vCPUs: %d.\n", len(specs(pools)), vCPUs)
 }

@@ -19,15 +19,29 @@ import (
 )
 
 func pools(t require.TestingT, role, label string) []*catalog.Pool {
-	cfg, err := config.Parse([]byte(`pools: [{name: p, nodeSelector: {for: x}, tolerations: [{key: gpu, operator: Exists}], provision: {from: base, minNodes: 1, maxNodesPerGroup: 2}}]`))
+	cfg, err := config.Parse([]byte(`pools: [{name: p, nodeSelector: {for: x}, tolerations: [{key: gpu, operator: Exists}],
+  provision: {from: base, minNodes: 1, maxNodesPerGroup: 2}}]`))
 	require.NoError(t, err)
 	cfg.Pools[0].NodeSelector["for"] = label
 	m5 := &cloud.InstanceType{Name: "m5.large", Architecture: "amd64", VCPUs: 2, MemoryMiB: 8192}
 	from := &cloud.Group{
 		Cluster: "prod", Types: []*cloud.InstanceType{m5}, OwnLaunch: &cloud.Launch{ID: "lt-1", Version: 7},
-		Nodegroup: &ekstypes.Nodegroup{AmiType: "BOTTLEROCKET_x86_64", CapacityType: "SPOT", NodeRole: &role},
+		Nodegroup: &ekstypes.Nodegroup{
+			AmiType: "BOTTLEROCKET_x86_64_FIPS", CapacityType: "SPOT", NodeRole: &role, Tags: map[string]string{"team": label, "Name": "base"},
+			UpdateConfig: &ekstypes.NodegroupUpdateConfig{MaxUnavailablePercentage: new(int32(33)), UpdateStrategy: "MINIMAL"},
+			NodeRepairConfig: &ekstypes.NodeRepairConfig{
+				Enabled: new(true), MaxParallelNodesRepairedCount: new(int32(2)),
+				NodeRepairConfigOverrides: []ekstypes.NodeRepairConfigOverrides{{
+					MinRepairWaitTimeMins: new(int32(10)), NodeMonitoringCondition: new("AcceleratedHardwareReady"),
+					NodeUnhealthyReason: new("NvidiaXID13Error"), RepairAction: "Replace",
+				}},
+			},
+		},
 	}
-	l, err := catalog.Build(&cfg.Pools[0], from, "", []catalog.Subnet{{ID: "subnet-1", Zone: fit.Zone{Name: "a"}}}, []catalog.Offer{{InstanceType: m5, Zones: []string{"a"}}})
+	l, err := catalog.Build(&cfg.Pools[0], catalog.Environment{
+		From: from, Subnets: []catalog.Subnet{{ID: "subnet-1", Zone: fit.Zone{Name: "a"}}},
+		Offers: []catalog.Offer{{InstanceType: m5, Zones: []string{"a"}}},
+	})
 	require.NoError(t, err)
 	return []*catalog.Pool{l}
 }
@@ -43,11 +57,15 @@ resource "aws_eks_node_group" "nw-p-m5-large-a" {
   subnet_ids      = ["subnet-1"]
   instance_types  = ["m5.large"]
   capacity_type   = "SPOT"
-  ami_type        = "BOTTLEROCKET_x86_64"
+  ami_type        = "BOTTLEROCKET_x86_64_FIPS"
 
   labels = {
     "for"                       = "x"
     "nodewake.io/balance-group" = "nw-p-m5-large"
+  }
+
+  tags = {
+    "team" = "x"
   }
 
   taint {
@@ -67,6 +85,23 @@ resource "aws_eks_node_group" "nw-p-m5-large-a" {
     max_size     = 2
   }
 
+  update_config {
+    max_unavailable_percentage = 33
+    update_strategy            = "MINIMAL"
+  }
+
+  node_repair_config {
+    enabled                           = true
+    max_parallel_nodes_repaired_count = 2
+
+    node_repair_config_overrides {
+      min_repair_wait_time_mins = 10
+      node_monitoring_condition = "AcceleratedHardwareReady"
+      node_unhealthy_reason     = "NvidiaXID13Error"
+      repair_action             = "Replace"
+    }
+  }
+
   lifecycle {
     ignore_changes = [scaling_config[0].desired_size]
   }
@@ -79,8 +114,11 @@ func TestEksctl(t *testing.T) {
 	code, err := Eksctl("prod", "eu-west-1", pools(t, "role", "x"))
 	require.NoError(t, err)
 	assert.YAMLEq(t, `{apiVersion: eksctl.io/v1alpha5, kind: ClusterConfig, metadata: {name: prod, region: eu-west-1}, managedNodeGroups: [{
-  name: nw-p-m5-large-a, instanceTypes: [m5.large], amiFamily: Bottlerocket, spot: true, subnets: [subnet-1], privateNetworking: true,
+  name: nw-p-m5-large-a, instanceTypes: [m5.large], amiFamily: BottlerocketFips, spot: true, subnets: [subnet-1], privateNetworking: true,
   minSize: 1, desiredCapacity: 1, maxSize: 2, launchTemplate: {id: lt-1, version: "7"}, iam: {instanceRoleARN: role},
+  tags: {team: x}, updateConfig: {maxUnavailablePercentage: 33},
+  nodeRepairConfig: {enabled: true, maxParallelNodesRepairedCount: 2, nodeRepairConfigOverrides: [{minRepairWaitTimeMins: 10,
+    nodeMonitoringCondition: AcceleratedHardwareReady, nodeUnhealthyReason: NvidiaXID13Error, repairAction: Replace}]},
   labels: {for: x, nodewake.io/balance-group: nw-p-m5-large}, taints: [{key: gpu, value: "true", effect: NoSchedule}]}]}`, code)
 }
 

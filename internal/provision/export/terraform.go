@@ -34,6 +34,7 @@ func writeResource(body *hclwrite.Body, ng *ekstypes.Nodegroup) {
 	}
 	setNumber(body, "disk_size", ng.DiskSize)
 	setMap(body, "labels", ng.Labels)
+	setMap(body, "tags", ng.Tags)
 	for _, t := range ng.Taints {
 		taint := block(body, "taint")
 		taint.SetAttributeValue("key", text(t.Key))
@@ -49,12 +50,38 @@ func writeResource(body *hclwrite.Body, ng *ekstypes.Nodegroup) {
 	setNumber(scaling, "min_size", ng.ScalingConfig.MinSize)
 	setNumber(scaling, "desired_size", ng.ScalingConfig.DesiredSize)
 	setNumber(scaling, "max_size", ng.ScalingConfig.MaxSize)
+	if u := ng.UpdateConfig; u != nil && (u.MaxUnavailable != nil || u.MaxUnavailablePercentage != nil) {
+		update := block(body, "update_config")
+		setNumber(update, "max_unavailable", u.MaxUnavailable)
+		setNumber(update, "max_unavailable_percentage", u.MaxUnavailablePercentage)
+		if u.UpdateStrategy != "" {
+			update.SetAttributeValue("update_strategy", text(&u.UpdateStrategy))
+		}
+	}
+	if ng.NodeRepairConfig != nil {
+		writeRepair(block(body, "node_repair_config"), ng.NodeRepairConfig)
+	}
 
 	// The autoscaler sets the desired size.
 	desiredSize := hclwrite.TokensForTraversal(hcl.Traversal{
 		hcl.TraverseRoot{Name: "scaling_config"}, hcl.TraverseIndex{Key: cty.Zero}, hcl.TraverseAttr{Name: "desired_size"},
 	})
 	block(body, "lifecycle").SetAttributeRaw("ignore_changes", hclwrite.TokensForTuple([]hclwrite.Tokens{desiredSize}))
+}
+
+func writeRepair(body *hclwrite.Body, repair *ekstypes.NodeRepairConfig) {
+	body.SetAttributeValue("enabled", cty.BoolVal(ptr.Deref(repair.Enabled, false)))
+	setNumber(body, "max_parallel_nodes_repaired_count", repair.MaxParallelNodesRepairedCount)
+	setNumber(body, "max_parallel_nodes_repaired_percentage", repair.MaxParallelNodesRepairedPercentage)
+	setNumber(body, "max_unhealthy_node_threshold_count", repair.MaxUnhealthyNodeThresholdCount)
+	setNumber(body, "max_unhealthy_node_threshold_percentage", repair.MaxUnhealthyNodeThresholdPercentage)
+	for _, o := range repair.NodeRepairConfigOverrides {
+		override := block(body, "node_repair_config_overrides")
+		setNumber(override, "min_repair_wait_time_mins", o.MinRepairWaitTimeMins)
+		override.SetAttributeValue("node_monitoring_condition", text(o.NodeMonitoringCondition))
+		override.SetAttributeValue("node_unhealthy_reason", text(o.NodeUnhealthyReason))
+		override.SetAttributeValue("repair_action", text(&o.RepairAction))
+	}
 }
 
 // block adds a block after an empty line.
