@@ -49,7 +49,7 @@ func NewLoop(syncer *Syncer, interval time.Duration, registry prometheus.Registe
 // Run makes passes until ctx ends. It may be called again after that.
 func (l *Loop) Run(ctx context.Context) {
 	l.passes.Run(ctx, l.pass, func() time.Duration { return l.interval })
-	// Whoever leads next reports on the groups.
+	// The next leader reports on the groups.
 	l.retire(nil)
 }
 
@@ -108,7 +108,7 @@ func (l *Loop) record(result *Result) {
 	l.retire(plans)
 }
 
-// retire makes plans the last, and drops the series of groups that are not among them.
+// retire remembers this pass's plans, and drops the metrics of groups that no longer exist.
 func (l *Loop) retire(plans map[string]*tagplan.Plan) {
 	for name := range l.last {
 		if plans[name] == nil {
@@ -120,7 +120,7 @@ func (l *Loop) retire(plans map[string]*tagplan.Plan) {
 	l.last = plans
 }
 
-// undoneSince lists the tags that this plan must put back as the last one left them.
+// undoneSince lists the tags that something else has changed since the last pass wrote them.
 func undoneSince(p, last *tagplan.Plan) []string {
 	if !last.Applied || len(p.Set) == 0 {
 		return nil

@@ -40,7 +40,7 @@ func main() {
 	if !errors.Is(err, errReported) {
 		fmt.Fprintln(os.Stderr, "nodewake:", err)
 	}
-	// Whatever fails before a command starts is cobra refusing the call.
+	// An error before a command starts comes from cobra, and means a wrong call.
 	if _, usage := errors.AsType[usageError](err); usage || !app.started {
 		os.Exit(exitUsage)
 	}

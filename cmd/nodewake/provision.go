@@ -18,7 +18,7 @@ import (
 	"github.com/nodewake/nodewake/internal/provision/export"
 )
 
-// defaultQuota is EKS's for managed node groups in a cluster.
+// defaultQuota is EKS's default limit on the managed node groups of a cluster.
 const defaultQuota = 30
 
 type provisionCommand struct {
@@ -67,7 +67,7 @@ func (c *provisionCommand) exports() bool {
 func (c *provisionCommand) check() error {
 	switch {
 	case c.configPath == "":
-		// The default config provisions nothing, so --prune would take every pool for gone.
+		// The default config provisions nothing, so --prune would treat every pool as removed.
 		return usagef("give --config: a pool is provisioned only if its config has a provision block")
 	case c.interval <= 0:
 		return usagef("--interval must be more than 0")

@@ -142,7 +142,7 @@ func newTemplateRef(id, name, version *string) templateRef {
 	return ref
 }
 
-// isAlias reports whether the version can come to mean another.
+// isAlias reports whether the version is $Latest or $Default, whose meaning can change.
 func (r templateRef) isAlias() bool { return r.version == "" || r.version[0] == '$' }
 
 // launchRef is the template that the ASG uses for its first instance type.
@@ -168,7 +168,7 @@ func (g *Group) ownLaunchRef() templateRef {
 	return newTemplateRef(spec.Id, spec.Name, spec.Version)
 }
 
-// typeNames lists the group's instance types, going by the ASG before EKS.
+// typeNames lists the group's instance types, from the ASG if it names any, and otherwise from EKS.
 func (g *Group) typeNames() []string {
 	if mixed := g.ASG.MixedInstancesPolicy; mixed != nil && mixed.LaunchTemplate != nil && len(mixed.LaunchTemplate.Overrides) > 0 {
 		var names []string

@@ -21,7 +21,7 @@ func (m *memo[K, V]) nextReading() { m.previous, m.current = m.current, map[K]*m
 // has reports whether get would answer without a fetch.
 func (m *memo[K, V]) has(key K) bool { return m.entry(key).known }
 
-// get calls fetch at most once for a key in a reading, however many ask at once.
+// get calls fetch at most once for each key in one read of the groups, even for concurrent callers.
 func (m *memo[K, V]) get(key K, fetch func() (V, error)) (V, error) {
 	a := m.entry(key)
 	a.once.Do(func() {

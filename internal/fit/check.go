@@ -92,7 +92,7 @@ func (p *Pod) checkLabelsInOneZone(n *Node, report report) bool {
 	return true
 }
 
-// labelled gives the node a name that no real one has, or affinity to a named node would be passed over.
+// labelled gives the node a name that no real node has. Without a name, affinity to a named node would not be checked.
 func labelled(labels map[string]string) *corev1.Node {
 	return &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: NewNodeName, Labels: labels}}
 }

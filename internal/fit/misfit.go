@@ -76,7 +76,7 @@ func (m Misfit) shortfall() string {
 	return fmt.Sprintf("asks for %s %s, %s has %s", want.String(), name, m.node.Describe(), has)
 }
 
-// Label names the label that the misfit turns on, if there is one.
+// Label names the label that causes the misfit, if there is one.
 func (m Misfit) Label() string {
 	switch m.Cause {
 	case Label, Spread:
@@ -141,7 +141,7 @@ type Closest[T any] struct {
 	Misfits   Misfits
 }
 
-// Consider takes a candidate, unless it fits. Of two that are as near, the first stays.
+// Consider takes a candidate, unless it fits. In a tie, the first is kept.
 func (c *Closest[T]) Consider(candidate T, misfits Misfits) {
 	if len(misfits) > 0 && (c.Misfits == nil || misfits.closerThan(c.Misfits)) {
 		c.Candidate, c.Misfits = candidate, misfits

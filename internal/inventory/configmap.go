@@ -64,7 +64,7 @@ func Decode(cm *corev1.ConfigMap) (*Inventory, error) {
 }
 
 // Encode stores the inventory in a ConfigMap: as plain JSON while that fits, and compressed after.
-// Should that be too large as well, ungrouped shapes are dropped from the end, which only withholds pins.
+// If that is too large as well, ungrouped shapes are dropped from the end, which only withholds pins.
 func Encode(inv Inventory, cm *corev1.ConfigMap) error {
 	inv.Entries = slices.DeleteFunc(slices.Clone(inv.Entries), func(e Entry) bool { return e.Closed != "" })
 	for {
@@ -97,7 +97,7 @@ func compress(plain []byte) []byte {
 	return packed.Bytes()
 }
 
-// Publish writes the inventory if it has changed or is due a new time.
+// Publish writes the inventory if it has changed or if its time needs a refresh.
 // What could not be read keeps the entries that it has, until they are too old to trust.
 func Publish(ctx context.Context, configMaps corev1client.ConfigMapInterface, inv Inventory) error {
 	stored, err := configMaps.Get(ctx, Name, metav1.GetOptions{})

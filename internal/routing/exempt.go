@@ -16,7 +16,7 @@ const (
 )
 
 // ExemptsNamespace reports whether installing nodewake in a namespace takes all of its pods out of routing.
-// It does, except in the two namespaces that everyone shares.
+// It does, except in default and kube-system, which others use too.
 func ExemptsNamespace(own string) bool {
 	return own != "" && own != metav1.NamespaceSystem && own != metav1.NamespaceDefault
 }

@@ -87,7 +87,7 @@ func autoscalerStatements(s Scope) []Statement {
 			"ec2:DescribeInstanceTypes",
 			"ec2:DescribeLaunchTemplateVersions",
 			"ec2:GetInstanceTypesFromInstanceRequirements"),
-		// Auto-discovery, too, asks only that the tag be there.
+		// Like auto-discovery, the condition accepts any value of the tag.
 		s.onASGs("ScaleDiscoveredGroups", asgHasTag("k8s.io/cluster-autoscaler/"+s.Cluster),
 			"autoscaling:SetDesiredCapacity", "autoscaling:TerminateInstanceInAutoScalingGroup"),
 	}

@@ -30,7 +30,7 @@ type Condition map[string]map[string][]string
 // Scope is what a policy is limited to. An empty Region or Account means any.
 type Scope struct {
 	Cluster, Region, Account string
-	// SelfManaged takes in the cluster's ASGs that belong to no managed node group.
+	// SelfManaged includes the cluster's ASGs that belong to no managed node group.
 	SelfManaged bool
 	// NodeRole is the role that provisioned nodes get, as its ARN, or its path and name. Empty means any.
 	NodeRole string

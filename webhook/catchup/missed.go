@@ -21,7 +21,7 @@ func reviewed(pod *corev1.Pod) bool {
 }
 
 // missing returns the tolerations that a review would have given the pod. Pods from before
-// the install get none: one that was long forgotten would wake a costly node.
+// the install get none: a forgotten pod could then wake a costly node.
 func missing(cfg *config.Config, pod *corev1.Pod, cluster *routing.Cluster, installed time.Time) (pool string, _ []corev1.Toleration) {
 	if reviewed(pod) || pod.DeletionTimestamp != nil || pod.CreationTimestamp.Time.Before(installed) {
 		return "", nil
