@@ -6,11 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"github.com/nodewake/nodewake/internal/autoscaler"
 	"github.com/nodewake/nodewake/internal/config"
-	"github.com/nodewake/nodewake/internal/nodemodel"
 	"github.com/nodewake/nodewake/internal/tagplan"
 	"github.com/nodewake/nodewake/internal/text"
 )
@@ -76,10 +73,10 @@ func tagBudget(c *check) {
 		var crowdedOut []string
 		for _, skipped := range g.Plan.Skipped {
 			message := fmt.Sprintf("Tag %s is not written: %s.", short(skipped.Key)[0], skipped.Reason)
-			switch {
-			case skipped.Reason == tagplan.NoRoom:
+			switch skipped.Cause {
+			case tagplan.NoRoom:
 				crowdedOut = append(crowdedOut, skipped.Key)
-			case isShadowed(g, skipped.Key):
+			case tagplan.SecondEffect:
 				c.reportOn(g, Info, message, advise("Give each of the group's taints a key of its own"))
 			default:
 				c.reportOn(g, Warning, message, advise("Correct or rename it on the node group"))
@@ -87,16 +84,11 @@ func tagBudget(c *check) {
 		}
 		if len(crowdedOut) > 0 {
 			c.reportOn(g, Warning,
-				fmt.Sprintf("No room for %s, since %s: %s.", text.Count(len(crowdedOut), "tag"), tagplan.NoRoom, text.Some(short(crowdedOut...), 10)),
+				fmt.Sprintf("No room for %s, since the Auto Scaling group's 50 tags are used up: %s.",
+					text.Count(len(crowdedOut), "tag"), text.Some(short(crowdedOut...), 10)),
 				advise("Drop tags or labels that the group can do without, or narrow sync.learnLabels. This lists its tags").
 					run(c.aws("autoscaling", "describe-auto-scaling-groups", "--auto-scaling-group-names", g.ASGName(),
 						"--query", "AutoScalingGroups[].Tags[].Key")...))
 		}
 	}
-}
-
-func isShadowed(g *group, tag string) bool {
-	return slices.ContainsFunc(nodemodel.Shadowed(g.Group.Group), func(t corev1.Taint) bool {
-		return autoscaler.Key{Kind: autoscaler.Taint, Name: t.Key}.Tag() == tag
-	})
 }

@@ -18,9 +18,6 @@ const maxTags = 50
 
 func isReservedByAWS(tag string) bool { return strings.HasPrefix(tag, "aws:") }
 
-// NoRoom is the reason for a tag that is skipped only because the ASG is full.
-const NoRoom = "the Auto Scaling group's 50 tags are used up"
-
 // choose fills d.wanted with as many of the model's values as there is room for, the most needed first.
 func (d *draft) choose() {
 	// Tags that stay whatever else is wanted take their room first.
@@ -50,16 +47,16 @@ func (d *draft) choose() {
 		if i < room {
 			d.wanted[w.key.Tag()] = w
 		} else {
-			d.skip(w.key, NoRoom)
+			d.skip(w.key, NoRoom, "the Auto Scaling group's 50 tags are used up")
 		}
 	}
 	d.keepAutoscalerRunning()
 
 	for key, value := range d.Model.Malformed {
-		d.skip(key, fmt.Sprint("the node group's tag is malformed: ", autoscaler.Check(key, value)))
+		d.skip(key, Invalid, fmt.Sprint("the node group's tag is malformed: ", autoscaler.Check(key, value)))
 	}
 	for _, taint := range nodemodel.Shadowed(d.Group) {
-		d.skip(autoscaler.Key{Kind: autoscaler.Taint, Name: taint.Key},
+		d.skip(autoscaler.Key{Kind: autoscaler.Taint, Name: taint.Key}, SecondEffect,
 			fmt.Sprintf("a tag holds one effect for a key, so %s is left out", taint.Effect))
 	}
 	slices.SortStableFunc(d.Skipped, func(a, b Skipped) int { return cmp.Compare(a.Key, b.Key) })
@@ -89,8 +86,8 @@ func (d *draft) placeRecord(optional []wanted, room int) int {
 	return len(tags)
 }
 
-func (d *draft) skip(key autoscaler.Key, reason string) {
-	d.Skipped = append(d.Skipped, Skipped{Key: key.Tag(), Reason: reason})
+func (d *draft) skip(key autoscaler.Key, cause SkipCause, reason string) {
+	d.Skipped = append(d.Skipped, Skipped{Key: key.Tag(), Cause: cause, Reason: reason})
 }
 
 // keepAll wants every tag that is ours as it stands, because a partial read cannot show that one is stale.

@@ -45,7 +45,7 @@ func (d *draft) candidates() []wanted {
 		if reason := d.reasonToWithhold(w); reason != "" {
 			d.withhold(w.key, reason)
 		} else if err := autoscaler.Check(w.key, w.value); err != nil {
-			d.skip(w.key, err.Error())
+			d.skip(w.key, Invalid, err.Error())
 		} else {
 			candidates = append(candidates, w)
 		}

@@ -38,9 +38,24 @@ type Plan struct {
 
 // Skipped is a tag that does not fit or cannot be written.
 type Skipped struct {
-	Key    string `json:"key"`
+	Key   string    `json:"key"`
+	Cause SkipCause `json:"-"`
+	// Reason is the cause in words.
 	Reason string `json:"reason"`
 }
+
+// SkipCause is why a tag is skipped.
+type SkipCause int
+
+// The causes.
+const (
+	// Invalid means that the tag's key or value cannot be written.
+	Invalid SkipCause = iota
+	// NoRoom means that the ASG has as many tags as it can hold.
+	NoRoom
+	// SecondEffect means that the group has another taint with the same key.
+	SecondEffect
+)
 
 // IsBookkeeping reports whether a tag is one that nodewake writes for itself: the marker, or a part of the record.
 func IsBookkeeping(tag string) bool { return tag == MarkerKey || isRecord(tag) }
