@@ -2,26 +2,20 @@ package catalog
 
 import (
 	"context"
-	"maps"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
-	ec2types "github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
 	"github.com/nodewake/nodewake/internal/cloud"
 	"github.com/nodewake/nodewake/internal/config"
 	"github.com/nodewake/nodewake/internal/fit"
 )
 
-const (
-	// catalogLifetime is how long it takes to notice that a zone has begun to offer a type.
-	catalogLifetime = 6 * time.Hour
-	// maxFilterValues is the most that EC2 takes in one call.
-	maxFilterValues = 200
-)
+// catalogLifetime is how long it takes to notice that a zone has begun to offer a type.
+const catalogLifetime = 6 * time.Hour
 
 // Offer is an instance type and the zones that have it.
 type Offer struct {
@@ -99,23 +93,13 @@ func (c *Catalog) readOffers(ctx context.Context, patterns []string) ([]Offer, e
 	if err != nil {
 		return nil, err
 	}
-	zones := map[string][]string{}
-	for _, t := range types {
-		zones[t.Name] = nil
+	names := make([]string, len(types))
+	for i, t := range types {
+		names[i] = t.Name
 	}
-	for names := range slices.Chunk(slices.Sorted(maps.Keys(zones)), maxFilterValues) {
-		input := &ec2.DescribeInstanceTypeOfferingsInput{LocationType: ec2types.LocationTypeAvailabilityZone,
-			Filters: cloud.ByInstanceType(names)}
-		for pages := ec2.NewDescribeInstanceTypeOfferingsPaginator(c.clients.EC2, input); pages.HasMorePages(); {
-			page, err := pages.NextPage(ctx)
-			if err != nil {
-				return nil, cloud.Named(err)
-			}
-			for _, offering := range page.InstanceTypeOfferings {
-				name := string(offering.InstanceType)
-				zones[name] = append(zones[name], aws.ToString(offering.Location))
-			}
-		}
+	zones, err := c.clients.ZonesOffering(ctx, names)
+	if err != nil {
+		return nil, err
 	}
 	offers := make([]Offer, len(types))
 	for i, t := range types {

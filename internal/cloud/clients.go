@@ -18,6 +18,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/eks"
+	"github.com/aws/aws-sdk-go-v2/service/servicequotas"
 	"github.com/aws/smithy-go/logging"
 	"golang.org/x/sync/errgroup"
 )
@@ -34,6 +35,7 @@ type Clients struct {
 	EKS         *eks.Client
 	AutoScaling *autoscaling.Client
 	EC2         *ec2.Client
+	Quotas      *servicequotas.Client
 }
 
 // Connect builds clients from the standard AWS environment. Region and profile may be empty. It makes no call.
@@ -55,6 +57,8 @@ func Connect(ctx context.Context, region, profile string) (*Clients, error) {
 	cfg.HTTPClient = PlainBodies{cfg.HTTPClient}
 	return &Clients{
 		Region: cfg.Region, EKS: eks.NewFromConfig(cfg), AutoScaling: autoscaling.NewFromConfig(cfg), EC2: ec2.NewFromConfig(cfg),
+		// Quotas are optional, so a failure to read them should not be waited for.
+		Quotas: servicequotas.NewFromConfig(cfg, func(o *servicequotas.Options) { o.RetryMaxAttempts = retry.DefaultMaxAttempts }),
 	}, nil
 }
 

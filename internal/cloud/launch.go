@@ -2,6 +2,7 @@ package cloud
 
 import (
 	"cmp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -21,6 +22,8 @@ type Launch struct {
 	// VolumesGiB holds the sizes that are set, by device name.
 	VolumesGiB    map[string]int64
 	EFAInterfaces int64
+	// SecurityGroups are the IDs that the instances get, if the settings name any.
+	SecurityGroups []string
 	// MayConfigureKubelet is set unless the user data is empty, or is known to leave the kubelet's defaults alone.
 	MayConfigureKubelet bool
 	// MayUseInstanceStore is set if the user data looks as if it moves the kubelet's files to local disks.
@@ -59,7 +62,9 @@ func launchFromTemplate(version *ec2types.LaunchTemplateVersion) *Launch {
 			addVolume(l.VolumesGiB, mapping.DeviceName, mapping.Ebs.VolumeSize)
 		}
 	}
+	l.SecurityGroups = slices.Clone(data.SecurityGroupIds)
 	for _, nic := range data.NetworkInterfaces {
+		l.SecurityGroups = append(l.SecurityGroups, nic.Groups...)
 		if kind := aws.ToString(nic.InterfaceType); kind == "efa" || kind == "efa-only" {
 			l.EFAInterfaces++
 		}
@@ -85,7 +90,7 @@ func launchFromTemplate(version *ec2types.LaunchTemplateVersion) *Launch {
 func launchFromConfiguration(c *asgtypes.LaunchConfiguration) *Launch {
 	l := &Launch{
 		Name: aws.ToString(c.LaunchConfigurationName), InstanceType: aws.ToString(c.InstanceType),
-		ImageID: aws.ToString(c.ImageId), VolumesGiB: map[string]int64{},
+		ImageID: aws.ToString(c.ImageId), VolumesGiB: map[string]int64{}, SecurityGroups: c.SecurityGroups,
 	}
 	l.readUserData(c.UserData)
 	for _, mapping := range c.BlockDeviceMappings {

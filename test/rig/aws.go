@@ -63,6 +63,9 @@ type AWS struct {
 	instances  []*LaunchedInstance
 	// reads holds moto's answers since the last write, by request.
 	reads map[string]reply
+
+	// vCPUQuotas holds the values that tests have set, by quota code.
+	vCPUQuotas sync.Map
 }
 
 // NewAccount opens an account with an EKS cluster and no node groups.
@@ -196,6 +199,8 @@ func (a *AWS) serve(r *request) reply {
 		return a.forwardASGChange(r)
 	case "autoscaling:DescribeScalingActivities":
 		return a.describeActivities(r)
+	case "servicequotas:GetServiceQuota", "servicequotas:GetAWSDefaultServiceQuota":
+		return a.getQuota(r)
 	case "ec2:DescribeImages":
 		return a.describeImages(r)
 	case "ec2:DescribeInstanceTypes", "ec2:DescribeInstanceTypeOfferings", "ec2:DescribeAvailabilityZones":

@@ -66,7 +66,7 @@ func (f Failure) reply(r *request) reply {
 	}
 	throttled, denied := refusal{http.StatusBadRequest, "Throttling"}, refusal{http.StatusForbidden, "AccessDenied"}
 	switch r.service {
-	case "eks":
+	case "eks", "servicequotas":
 		throttled, denied.code = refusal{http.StatusTooManyRequests, "TooManyRequestsException"}, "AccessDeniedException"
 	case "ec2":
 		throttled, denied.code = refusal{http.StatusServiceUnavailable, "RequestLimitExceeded"}, "UnauthorizedOperation"

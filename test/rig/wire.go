@@ -62,6 +62,10 @@ func readRequest(in *http.Request) (*request, error) {
 	if r.service == "eks" {
 		return r, r.readREST()
 	}
+	if _, operation, isJSON := strings.Cut(in.Header.Get("X-Amz-Target"), "."); isJSON {
+		r.Action = r.service + ":" + operation
+		return r, nil
+	}
 	return r, r.readQuery()
 }
 
@@ -144,7 +148,7 @@ func (r *request) refuse(status int, code, format string, args ...any) reply {
 	detail := branch("Error", leaf("Code", code), leaf("Message", message))
 	var answer reply
 	switch r.service {
-	case "eks":
+	case "eks", "servicequotas":
 		answer = jsonReply(map[string]string{"message": message})
 	case "ec2":
 		answer = branch("Response", branch("Errors", detail)).reply()
