@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/nodewake/nodewake/internal/autoscaler"
+	"github.com/nodewake/nodewake/internal/cluster"
 	"github.com/nodewake/nodewake/internal/nodemodel"
 	"github.com/nodewake/nodewake/internal/tagplan"
 	"github.com/nodewake/nodewake/internal/text"
@@ -17,6 +18,8 @@ type Report struct {
 	Groups []GroupReport `json:"groups"`
 	// Applied is false for a dry run, and in audit mode.
 	Applied bool `json:"applied"`
+	// LeftOut lists the groups and nodes that the pass did not look after.
+	LeftOut []cluster.Omission `json:"leftOut,omitempty"`
 }
 
 // GroupReport is one group's part of a report.
@@ -74,6 +77,9 @@ func (r *Report) Text() string {
 	fmt.Fprintf(&b, "\n%s %s on %d of %s.\n", verb, text.Count(changes, "tag"), changed, text.Count(len(r.Groups), "group"))
 	if changes > 0 {
 		fmt.Fprintf(&b, "Keys are shown without their prefix, %s\n", autoscaler.TemplatePrefix)
+	}
+	for _, omission := range r.LeftOut {
+		text.Hang(&b, "Note: ", omission.String())
 	}
 	return strings.TrimPrefix(b.String(), "\n")
 }

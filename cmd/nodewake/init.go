@@ -7,9 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/nodewake/nodewake/internal/autoscaler"
-	"github.com/nodewake/nodewake/internal/cloud"
 	"github.com/nodewake/nodewake/internal/cluster"
+	"github.com/nodewake/nodewake/internal/config"
 	"github.com/nodewake/nodewake/internal/suggest"
 )
 
@@ -21,27 +20,7 @@ func newInitCommand(app *app) *cobra.Command {
 		Example: `  nodewake init --cluster prod > nodewake.yaml
   nodewake doctor --config nodewake.yaml`,
 		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			reader, err := app.connectAWS(cmd.Context())
-			if err != nil {
-				return err
-			}
-			selfManaged = selfManaged || app.config.Sync.SelfManaged
-			groups, err := reader.Groups(cmd.Context(), selfManaged)
-			if err != nil {
-				return err
-			}
-			flags, err := app.readAutoscalerFlags(cmd.Context(), reader)
-			if err != nil {
-				app.log.Warn("cannot read the autoscaler's flags, so start-up taints are known only by their names", "error", err)
-			}
-			suggested, err := suggest.Config(reader.Cluster, groups, selfManaged, flags)
-			if err != nil {
-				return err
-			}
-			_, err = io.WriteString(cmd.OutOrStdout(), suggested)
-			return err
-		},
+		RunE: func(cmd *cobra.Command, _ []string) error { return app.runInit(cmd, selfManaged) },
 	}
 	cmd.Flags().BoolVar(&selfManaged, "self-managed", false, "include the cluster's self-managed Auto Scaling groups")
 	app.aws.add(cmd.Flags())
@@ -49,15 +28,45 @@ func newInitCommand(app *app) *cobra.Command {
 	return cmd
 }
 
-// readAutoscalerFlags returns nil if there is no kubeconfig, or no autoscaler in the cluster.
-func (a *app) readAutoscalerFlags(ctx context.Context, reader *cloud.Reader) (autoscaler.Flags, error) {
-	client, err := a.connectKubeIfAny(false)
-	if client == nil {
-		return nil, err
+func (a *app) runInit(cmd *cobra.Command, selfManaged bool) error {
+	ctx := cmd.Context()
+	reader, err := a.connectAWS(ctx)
+	if err != nil {
+		return err
 	}
+	// The suggestion starts from the defaults, so that it does not depend on an earlier config.
+	cfg := config.Default()
+	cfg.Sync.SelfManaged = selfManaged || a.config.Sync.SelfManaged
+	client, kubeErr := a.connectKubeIfAny(false)
+	source := newSource(cluster.ReadOf(reader, nil), client, "")
+
 	// The API server may be private, and init works without it.
-	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	kubeCtx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
-	snapshot := newSource(cluster.ReadOf(reader, nil), client, "").Gather(ctx, cluster.Request{Config: a.config, Parts: cluster.Autoscaler})
-	return snapshot.Autoscaler.Flags, snapshot.Deployments.Err
+	facts := source.Read(kubeCtx, cluster.Request{Config: cfg, Parts: cluster.Autoscaler | cluster.Nodes})
+	if client != nil {
+		kubeErr = facts.Deployments.Err
+	}
+	if kubeErr != nil {
+		a.log.Warn("cannot read the autoscaler's flags, so start-up taints are known only by their names", "error", kubeErr)
+	}
+	facts.NodeGroups = source.Read(ctx, cluster.Request{Config: cfg, Parts: cluster.AllGroups}).NodeGroups
+
+	snapshot := cluster.New(facts)
+	leftOut := snapshot.LeftOut(source.SkippedGroups(ctx, cfg))
+	for i, omission := range leftOut {
+		if omission.Kind == cluster.SelfManaged {
+			leftOut[i].Fix = "To include them, run init again with --self-managed"
+		}
+	}
+	suggested, err := suggest.Config(reader.Cluster, snapshot, leftOut)
+	if err != nil {
+		return err
+	}
+	// The config is usually sent to a file, where its comments would go unseen.
+	for _, omission := range leftOut {
+		a.log.Warn("the config does not cover all of the cluster", "reason", omission.Message, "fix", omission.Fix)
+	}
+	_, err = io.WriteString(cmd.OutOrStdout(), suggested)
+	return err
 }

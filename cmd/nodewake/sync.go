@@ -113,7 +113,11 @@ func (c *syncCommand) singlePass(ctx context.Context, out io.Writer) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(printReport(out, c.output, result.Report()), result.Err())
+	report := result.Report()
+	if !c.remove && len(c.forget) == 0 {
+		report.LeftOut = result.Snapshot.LeftOut(syncer.Source.SkippedGroups(ctx, c.config))
+	}
+	return errors.Join(printReport(out, c.output, report), result.Err())
 }
 
 // anotherConfigMayRun reports whether a syncer may be learning by other settings than this pass has.

@@ -49,7 +49,7 @@ func (r *Reader) Groups(ctx context.Context, selfManaged bool) ([]*Group, error)
 	}
 	r.readASGs(ctx, groups)
 	if selfManaged {
-		own, err := r.selfManagedGroups(ctx)
+		own, err := r.SelfManagedGroups(ctx)
 		if err != nil {
 			// The managed groups can still be used.
 			own = []*Group{{Name: UnlistedSelfManaged, Err: err}}
@@ -112,7 +112,8 @@ func (r *Reader) readASGs(ctx context.Context, groups []*Group) {
 	})
 }
 
-func (r *Reader) selfManagedGroups(ctx context.Context) ([]*Group, error) {
+// SelfManagedGroups lists the cluster's self-managed Auto Scaling groups. It reads nothing from EC2.
+func (r *Reader) SelfManagedGroups(ctx context.Context) ([]*Group, error) {
 	clusterTag := "kubernetes.io/cluster/" + r.Cluster
 	asgs, err := r.describeASGs(ctx, &autoscaling.DescribeAutoScalingGroupsInput{
 		Filters: []asgtypes.Filter{{Name: aws.String("tag-key"), Values: []string{clusterTag}}},

@@ -7,25 +7,26 @@ import (
 	"github.com/mitchellh/go-wordwrap"
 	"go.yaml.in/yaml/v3"
 
-	"github.com/nodewake/nodewake/internal/autoscaler"
 	"github.com/nodewake/nodewake/internal/catalog"
-	"github.com/nodewake/nodewake/internal/cloud"
+	"github.com/nodewake/nodewake/internal/cluster"
 	"github.com/nodewake/nodewake/internal/config"
 	"github.com/nodewake/nodewake/internal/routing"
-	"github.com/nodewake/nodewake/internal/tagplan"
 	"github.com/nodewake/nodewake/internal/text"
 )
 
 // Config returns a commented config for a cluster's groups. It fails if a group could not be read.
-// The autoscaler's flags name further start-up taints, and may be nil.
-func Config(cluster string, groups []*cloud.Group, selfManaged bool, flags autoscaler.Flags) (string, error) {
+// The snapshot's autoscaler, if it has one, names further start-up taints.
+func Config(clusterName string, s *cluster.Snapshot, leftOut []cluster.Omission) (string, error) {
+	if err := s.NodeGroups.Err; err != nil {
+		return "", err
+	}
 	var usable []*group
-	for _, plan := range (tagplan.Planner{Config: config.Default()}).Plans(groups) {
-		if err := plan.Group.Unread(); err != nil {
-			return "", fmt.Errorf("node group %q: %w", plan.Group.Name, err)
+	for _, g := range s.Groups {
+		if err := g.Unread(); err != nil {
+			return "", fmt.Errorf("node group %q: %w", g.Name, err)
 		}
-		if plan.Group.IsOpen() && catalog.Closing(plan.Group) == "" {
-			usable = append(usable, newGroup(plan.Model, flags))
+		if g.IsOpen() && catalog.Closing(g.Group) == "" {
+			usable = append(usable, newGroup(g.Plan.Model, s.Autoscaler.Flags))
 		}
 	}
 	pools, rest := suggestPools(usable)
@@ -35,18 +36,26 @@ func Config(cluster string, groups []*cloud.Group, selfManaged bool, flags autos
 		text.Count(len(usable), "node group"))
 	w.line("apiVersion: %s", config.APIVersion)
 	w.line("kind: %s", config.Kind)
-	w.line("cluster: %s", scalar(cluster))
+	w.line("cluster: %s", scalar(clusterName))
 	w.line("")
 	w.comment("", "To see first what would happen, changing no placement and no tag:")
 	w.line("# mode: audit")
 	w.line("")
-	if selfManaged {
+	for _, omission := range leftOut {
+		w.comment("", "%s", omission)
+		w.line("")
+	}
+	if s.Config.Sync.SelfManaged {
 		w.line("sync:\n  selfManaged: true\n")
 	}
-	if len(pools) == 0 {
+	switch {
+	case len(usable) == 0:
+		w.comment("", "Found no group to make a pool from.")
+		w.line("pools: []")
+	case len(pools) == 0:
 		w.comment("", "No group has accelerators or taints, or is marked for system pods, so no pod needs routing.")
 		w.line("pools: []")
-	} else {
+	default:
 		w.comment("", "A pod gets the first pool that matches, unless the label %s, on it or on its namespace, names another. "+
 			"It is pinned only if the pool could run it.", routing.PoolLabel)
 		w.line("pools:")

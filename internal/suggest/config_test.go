@@ -46,9 +46,15 @@ func with(g *cloud.Group, change func(*cloud.Group)) *cloud.Group {
 	return g
 }
 
+func snapshotOf(groups ...*cloud.Group) *cluster.Snapshot {
+	return cluster.New(cluster.Facts{Request: cluster.Request{Config: config.Default()}, NodeGroups: cluster.ReadOf(groups, nil)})
+}
+
 func suggested(t *testing.T, groups []*cloud.Group) (*config.Config, string) {
 	t.Helper()
-	written, err := Config("007", groups, false, autoscaler.ParseFlags([]string{"--startup-taint=example.com/warming"}))
+	snapshot := snapshotOf(groups...)
+	snapshot.Autoscaler.Flags = autoscaler.ParseFlags([]string{"--startup-taint=example.com/warming"})
+	written, err := Config("007", snapshot, nil)
 	require.NoError(t, err)
 	cfg, err := config.Parse([]byte(written))
 	require.NoError(t, err, written)
@@ -163,7 +169,7 @@ func TestTextStaysText(t *testing.T) {
 
 func TestAnUnreadGroupIsNotGuessedAt(t *testing.T) {
 	unread := with(managed("g", ""), func(g *cloud.Group) { g.Partial = errors.New("denied") })
-	_, err := Config("prod", []*cloud.Group{unread}, false, nil)
+	_, err := Config("prod", snapshotOf(unread), nil)
 	assert.EqualError(t, err, `node group "g": denied`)
 }
 
