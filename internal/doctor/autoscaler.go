@@ -14,6 +14,7 @@ import (
 
 func autoscalerSetup(c *check) {
 	judgeLeaders(c)
+	judgeSteering(c)
 	if !c.has(c.Deployments.Err) {
 		return
 	}
@@ -25,6 +26,8 @@ func autoscalerSetup(c *check) {
 		judgeRollout(c, a)
 		judgeVersion(c, a)
 		judgeFlags(c, a)
+		judgeWakeFlags(c, a)
+		judgeIdleFlags(c, a)
 		groups := c.modelledGroups()
 		judgeDiscovery(c, a)
 		judgeNodeCache(c, a, groups)

@@ -39,6 +39,8 @@ import (
 const (
 	day = 24 * time.Hour
 
+	bypass, frequentLoops = "--bypassed-scheduler-names=nodewake-stand-in", "--frequent-loops-enabled=true"
+
 	healthyPools = `
 pools:
   - name: gpu
@@ -221,7 +223,7 @@ func (w *world) addDaemonSet(name, image string) *appsv1.DaemonSet {
 
 func (w *world) addDeployment(name, image string, args ...string) *appsv1.Deployment {
 	d := &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceSystem, Name: name}}
-	d.Spec.Template.Spec.Containers = []corev1.Container{{Image: image, Args: args}}
+	d.Spec.Template.Spec.Containers = []corev1.Container{{Image: image, Command: []string{bypass, frequentLoops}, Args: args}}
 	w.Deployments.Value = append(w.Deployments.Value, d)
 	return d
 }

@@ -28,7 +28,7 @@ type Details struct {
 }
 
 const parts = cluster.AllGroups | cluster.EKSCluster | cluster.ProvisionedPools | cluster.Activities |
-	cluster.TagInputs | cluster.AllPods | cluster.PodReferences | cluster.DisruptionBudgets
+	cluster.TagInputs | cluster.AllPods | cluster.PodReferences | cluster.DisruptionBudgets | cluster.SteeringSignal
 
 // Gather takes a snapshot and fills in the details. It fails only if EKS knows no such cluster.
 func Gather(ctx context.Context, source *cluster.Source, cfg *config.Config, d *Details) (*cluster.Snapshot, error) {
