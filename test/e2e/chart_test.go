@@ -161,6 +161,8 @@ func (r chartRelease) testCommands(t *testing.T) {
 		assert.Positive(t, inventory)
 		synced, _ := syncer.Metric("nodewake_sync_last_success_timestamp_seconds")
 		assert.Positive(t, synced)
+		healthy, _ := syncer.Metric("nodewake_wake_pool_healthy_groups")
+		assert.Positive(t, healthy)
 		provisioned, _ := provisioner.Metric("nodewake_provision_actions_total", `action="create"`)
 		assert.Positive(t, provisioned)
 	})
@@ -174,9 +176,12 @@ func (r chartRelease) testCommands(t *testing.T) {
 	}
 	alerts, err := os.ReadFile(filepath.Join(rig.Root(), "manifests", "chart", "files", "alerts.yaml"))
 	require.NoError(t, err)
+	// These have no series before their first event.
+	unseen := []string{
+		"nodewake_pods_caught_up_total", "nodewake_wake_failed_launches_total", "nodewake_wake_launch_seconds", "nodewake_wake_node_seconds_bucket",
+	}
 	for _, name := range regexp.MustCompile(`nodewake_\w+`).FindAllString(string(alerts), -1) {
-		// No pod has needed catching up, so that counter has no series yet.
-		assert.True(t, strings.Contains(exposed, "\n"+name) || name == "nodewake_pods_caught_up_total", "an alert reads %s, which nothing exposes", name)
+		assert.True(t, strings.Contains(exposed, "\n"+name) || slices.Contains(unseen, name), "an alert reads %s, which nothing exposes", name)
 	}
 
 	webhook.Kill()

@@ -99,6 +99,54 @@ groups:
         annotations:
           summary: Some tags of {{ $labels.nodegroup }} cannot be written, so it may not wake for every pod that it could run.
           description: nodewake sync --dry-run lists them with the reason.
+      - alert: NodewakePoolHasNoHealthyGroup
+        # A failed launch rules a group out for three minutes, so the gauge can rise between two tries.
+        expr: max by (pool) (min_over_time(nodewake_wake_pool_healthy_groups[5m])) == 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: No node group of pool {{ $labels.pool }} can deliver a node.
+          description: nodewake status gives each group's cause. Add a group of another instance type, zone or capacity type.
+      - alert: NodewakeLaunchesFailing
+        # Running out of capacity now and then is normal. The other causes stay until someone acts.
+        expr: |
+          sum by (nodegroup, reason) (
+            increase(nodewake_wake_failed_launches_total{reason!="NoCapacity"}[30m]) > 0
+            or nodewake_wake_failed_launches_total{reason!="NoCapacity"} unless nodewake_wake_failed_launches_total offset 30m
+          ) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: AWS refuses launches in {{ $labels.nodegroup }} ({{ $labels.reason }}).
+          description: nodewake doctor and the events of the waiting pods give AWS's own message.
+      - alert: NodewakeFallingBack
+        expr: sum by (pool) (increase(nodewake_wake_fallbacks_total[1h])) > 0
+        for: 6h
+        labels: {severity: info}
+        annotations:
+          summary: For hours, pods of pool {{ $labels.pool }} have been sent on from groups that cannot deliver a node.
+          description: They may run on costlier nodes than you meant. Review the pool's groups and its prefer.
+      - alert: NodewakeWakingSlow
+        expr: histogram_quantile(0.5, sum by (pool, le) (rate(nodewake_wake_node_seconds_bucket[30m]))) > 600
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Most pods of pool {{ $labels.pool }} for which a node is started wait over ten minutes for it.
+          description: If nodewake_wake_launch_seconds is high too, launches fail or queue. Otherwise the nodes start slowly.
+      - alert: NodewakePodsHeld
+        expr: max by (pool) (nodewake_wake_held_pods) > 0
+        for: 1h
+        labels: {severity: info}
+        annotations:
+          summary: For an hour, pool {{ $labels.pool }} has always had pods that nodewake holds for a coming node.
+          description: No single pod is held beyond startTimeout. The pods' events say what they wait for.
+      - alert: NodewakeNotSteering
+        # An autoscaler that has never allowed steering is a choice, which doctor reports.
+        expr: max(nodewake_wake_steering) == 0 and max(max_over_time(nodewake_wake_steering[1d])) == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: nodewake has stopped steering the autoscaler, so pods get their nodes at its own pace.
+          description: nodewake doctor and the syncer's log say why.
 
   - name: nodewake-provision
     rules:
