@@ -81,4 +81,6 @@ func (c cohort) find(test func(*pod) bool) *pod {
 	return nil
 }
 
-func (c cohort) has(step Step) bool { return c.find(func(p *pod) bool { return p.step == step }) != nil }
+func (c cohort) has(step Step) bool {
+	return c.find(func(p *pod) bool { return p.step == step }) != nil
+}

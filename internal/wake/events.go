@@ -97,7 +97,9 @@ func (p *pod) wantedHelp() bool {
 	}
 }
 
-func leftBecause(cause string) string { return "nodewake leaves the pod to the autoscaler, because " + cause + "." }
+func leftBecause(cause string) string {
+	return "nodewake leaves the pod to the autoscaler, because " + cause + "."
+}
 
 func (d *decision) cause(p *pod) string {
 	switch p.step {

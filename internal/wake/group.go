@@ -128,7 +128,7 @@ func (g *group) looksIdleWithoutDevice() bool {
 	if g.Device() == "" || labelled {
 		return false
 	}
-	_, tagged := g.Plan.Tags()[autoscaler.Key{Kind: autoscaler.Option, Name: "scaledownunneededtime"}.Tag()]
+	_, tagged := g.Plan.Tags()[autoscaler.UnneededTime.Tag()]
 	return tagged
 }
 

@@ -28,6 +28,9 @@ func (d *decision) steer(all cohort) {
 		switch {
 		case p.step == AwaitingTermination:
 			p.action = hold
+		case p.step == HeldTooLong:
+			// The hold is about to lapse, and its annotations tell the next process that the pod has had its time.
+			p.action = leave
 		case p.step == Asking && blocker != nil:
 			p.step, p.stepGroups, p.blocker = Blocked, nil, blocker
 		case !holds:

@@ -50,7 +50,9 @@ func (s Step) blocks() bool {
 }
 
 // givesUp reports whether the pod may need help that it does not get.
-func (s Step) givesUp() bool { return s.blocks() || s == NoHealthyGroup || s == TooMany || s == Blocked }
+func (s Step) givesUp() bool {
+	return s.blocks() || s == NoHealthyGroup || s == TooMany || s == Blocked
+}
 
 const (
 	// schedulerWait is longer than the scheduler's longest back-off for a pod, which is 10 seconds.

@@ -114,7 +114,9 @@ func (d *decision) lacksDevice(g *group, node *corev1.Node, instance *health.Ins
 
 func (d *decision) addRunning(s *supply, g *group, node *corev1.Node, shapes []*shape) {
 	// Adding up a node's pods is the costly part, so look first at what the node could take if it were empty.
-	fits := func(n *fit.Node) bool { return slices.ContainsFunc(shapes, func(s *shape) bool { return s.needs.Fits(n) }) }
+	fits := func(n *fit.Node) bool {
+		return slices.ContainsFunc(shapes, func(s *shape) bool { return s.needs.Fits(n) })
+	}
 	offer := realNode(node, g, nil)
 	if !fits(offer) {
 		return
