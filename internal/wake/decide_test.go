@@ -278,3 +278,16 @@ func TestTheReportCountsEachThingOnce(t *testing.T) {
 	assert.Len(t, total.Changes, 5)
 	assert.Equal(t, map[string]int{"gpu": 1}, w.plan.Report.HealthyGroups)
 }
+
+func TestOneStandInIsMarkedAgainUntilTheAutoscalerActs(t *testing.T) {
+	w := newWorld(t, preferAB, "a", "b")
+	w.addPod("p")
+	w.addPod("q")
+	w.run(time.Second)
+	marks := 0
+	for range 20 {
+		w.run(tick)
+		marks += len(w.plan.Send)
+	}
+	assert.Equal(t, 4, marks)
+}

@@ -59,7 +59,7 @@ type Hold struct {
 	Until time.Time
 }
 
-// StandIn is a stand-in to create and to mark.
+// StandIn is a stand-in to create, unless it exists, and to mark unschedulable.
 type StandIn struct {
 	// Suffix ends its name. It follows from the pod and the groups, so that a repeated call creates no second stand-in.
 	Suffix string

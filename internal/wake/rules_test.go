@@ -197,7 +197,7 @@ func TestANewProcessTakesOverHoldsAndStandIns(t *testing.T) {
 	w.run(20 * time.Second)
 	w.memory = Memory{}
 	w.run(tick)
-	assert.Empty(t, w.plan.Send)
+	assert.Empty(t, w.plan.Withdraw)
 	w.expect(5*time.Second, standIns{"p": {"a"}}, "p")
 	w.request("a", 1)
 	w.memory = Memory{}

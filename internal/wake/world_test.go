@@ -199,7 +199,8 @@ func (w *world) decide() {
 		require.NoError(w, err)
 		pod.Name = pod.GenerateName + standIn.Suffix
 		markUnschedulable(pod)
-		w.Pods.Value = append(w.Pods.Value, pod)
+		pod.Status.Conditions[0].LastTransitionTime = metav1.NewTime(w.Now)
+		w.Pods.Value = append(slices.DeleteFunc(w.Pods.Value, func(p *corev1.Pod) bool { return p.Name == pod.Name }), pod)
 	}
 	for _, pod := range w.plan.Release {
 		w.patch(pod, steering.ReleasePatch(pod))

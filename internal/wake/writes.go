@@ -19,6 +19,8 @@ const (
 	renewAfter = 10 * time.Second
 	// loopLength is how long a loop of the autoscaler may take from listing the pods to growing a group.
 	loopLength = 2 * time.Second
+	// remindAfter is how long the autoscaler gets before a stand-in is marked again.
+	remindAfter = 2 * time.Second
 	// maxReadAge is the age of the oldest news from AWS on which a stand-in is sent.
 	maxReadAge = 5 * time.Second
 )
@@ -56,6 +58,8 @@ func earlier(a, b time.Time) time.Time {
 
 func (d *decision) planStandIns(cohorts []cohort) {
 	wanted := map[*corev1.Pod]bool{}
+	var lastMark time.Time
+	var lastMarked StandIn
 	for _, c := range cohorts {
 		// A hold counts once it has been read back.
 		allHeld := c.find(func(p *pod) bool { return p.action == hold && !p.hold.Active(d.now.Add(loopLength)) }) == nil
@@ -64,20 +68,29 @@ func (d *decision) planStandIns(cohorts []cohort) {
 			if len(p.standInGroups) > 0 && p.hold.Active(d.now) {
 				standIn.Suffix = suffix(p.Object, p.standInGroups)
 			}
-			marked := false
+			var mark *corev1.PodCondition
 			for _, existing := range d.standIns[p.Object.UID] {
 				if standIn.Suffix != "" && strings.HasSuffix(existing.Name, standIn.Suffix) {
-					wanted[existing], marked = true, autoscaler.Unschedulable(existing) != nil
+					wanted[existing], mark = true, autoscaler.Unschedulable(existing)
 				} else {
 					p.exposedAt = d.now
 				}
 			}
 			// A scale-up that the autoscaler began for the pod itself, or for its last stand-in, must show in AWS first.
 			settled := p.readSince(p.exposedAt.Add(loopLength)) && p.readSince(d.now.Add(-maxReadAge))
-			if standIn.Suffix != "" && !marked && allHeld && settled {
+			switch {
+			case standIn.Suffix == "" || !allHeld || !settled:
+			case mark == nil:
 				d.plan.Send = append(d.plan.Send, standIn)
+			case mark.LastTransitionTime.After(lastMark):
+				lastMark, lastMarked = mark.LastTransitionTime.Time, standIn
 			}
 		}
+	}
+	// A loop of the autoscaler can fail, as it does while a new GPU node is not yet in its list of instances.
+	// A fresh mark on any one stand-in starts another at once.
+	if len(d.plan.Send) == 0 && !lastMark.IsZero() && d.now.Sub(lastMark) > remindAfter {
+		d.plan.Send = append(d.plan.Send, lastMarked)
 	}
 	for _, uid := range slices.Sorted(maps.Keys(d.standIns)) {
 		for _, standIn := range d.standIns[uid] {

@@ -14,6 +14,9 @@
 {{- if and (include "nodewake.steers" .) (not (regexMatch `--new-pod-scale-up-delay=\S*[1-9]` $extra)) }}
 - --bypassed-scheduler-names={{ include "nodewake.standInScheduler" . }}
 - --frequent-loops-enabled=true
+{{- /* The autoscaler grows one group in each loop. At its default of 5 calls a second, a loop takes almost a second. */}}
+- --kube-client-qps=50
+- --kube-client-burst=100
 {{- /* The autoscaler refuses to start if it has a list of allowed schedulers that lacks a bypassed one. */}}
 {{- if regexMatch `--allowed-scheduler-names=\S` $extra }}
 - --allowed-scheduler-names={{ include "nodewake.standInScheduler" . }}
