@@ -23,6 +23,8 @@ type Vendor struct {
 	Device, Cores corev1.ResourceName
 	// Prefix starts the name of every resource that is made from the device, such as a MIG slice.
 	Prefix string
+	// DeviceClass is the class under which the vendor's DRA driver offers whole devices. It may be empty.
+	DeviceClass string
 	// Manufacturer is the name in EC2's list of GPUs. It is empty if EC2 does not list the device as a GPU.
 	Manufacturer string
 	// PoolName is the name that init gives to the pool of such nodes.
@@ -37,11 +39,11 @@ type Vendor struct {
 // Vendors lists every known vendor.
 var Vendors = []Vendor{
 	{
-		Device: NvidiaGPU, Prefix: "nvidia.com/", Manufacturer: "NVIDIA", PoolName: "gpu",
+		Device: NvidiaGPU, Prefix: "nvidia.com/", Manufacturer: "NVIDIA", PoolName: "gpu", DeviceClass: "gpu.nvidia.com",
 		Keywords: []string{"nvidia", "nvcr.io", "nvdp"}, CountedSince: 1,
 	},
 	{
-		Device: AMDGPU, Prefix: "amd.com/", Manufacturer: "AMD", PoolName: "amd-gpu",
+		Device: AMDGPU, Prefix: "amd.com/", Manufacturer: "AMD", PoolName: "amd-gpu", DeviceClass: "gpu.amd.com",
 		Keywords: []string{"amdgpu", "amd-gpu", "rocm"}, CountedSince: 35,
 	},
 	{
@@ -49,7 +51,7 @@ var Vendors = []Vendor{
 		Keywords: []string{"habana", "gaudi"}, CountedSince: 35,
 	},
 	{
-		Device: Neuron, Cores: NeuronCore, Prefix: "aws.amazon.com/neuron", PoolName: "neuron",
+		Device: Neuron, Cores: NeuronCore, Prefix: "aws.amazon.com/neuron", PoolName: "neuron", DeviceClass: "neuron.aws.com",
 		Keywords: []string{"neuron"},
 	},
 }
@@ -68,6 +70,16 @@ func VendorOf(name corev1.ResourceName) *Vendor {
 func DeviceOf(name corev1.ResourceName) corev1.ResourceName {
 	if vendor := VendorOf(name); vendor != nil {
 		return vendor.Device
+	}
+	return ""
+}
+
+// DeviceOfClass returns the whole device that a DRA device class stands for. It is empty for any other class.
+func DeviceOfClass(class string) corev1.ResourceName {
+	for _, vendor := range Vendors {
+		if class != "" && vendor.DeviceClass == class {
+			return vendor.Device
+		}
 	}
 	return ""
 }

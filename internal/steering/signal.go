@@ -30,6 +30,8 @@ const (
 	ActivitiesDenied   Reason = "ActivitiesDenied"
 	CannotRead         Reason = "CannotRead"
 	StandInsRefused    Reason = "StandInsRefused"
+	// TooManyPods means that new pods come faster than they can be steered.
+	TooManyPods Reason = "TooManyPods"
 )
 
 // State is what a syncer says about its steering.

@@ -19,11 +19,6 @@ import (
 // draResource counts a node's whole devices, and a pod's DRA claims for them, as if they were a resource.
 const draResource corev1.ResourceName = "nodewake.io/claimed-devices"
 
-// wholeDevices maps the device classes that the vendors' DRA drivers create for whole devices.
-var wholeDevices = map[string]corev1.ResourceName{
-	"gpu.nvidia.com": accelerator.NvidiaGPU, "gpu.amd.com": accelerator.AMDGPU, "neuron.aws.com": accelerator.Neuron,
-}
-
 // claimedDevices is what a pod's DRA claims add up to.
 type claimedDevices struct {
 	device corev1.ResourceName
@@ -75,7 +70,7 @@ func countOf(request *resourcev1.ExactDeviceRequest) (device corev1.ResourceName
 		request.Capacity != nil || ptr.Deref(request.AdminAccess, false) {
 		return "", 0
 	}
-	return wholeDevices[request.DeviceClassName], max(request.Count, 1)
+	return accelerator.DeviceOfClass(request.DeviceClassName), max(request.Count, 1)
 }
 
 // offersThroughDRA reports whether the group has the device, and a DRA driver for it can run there.

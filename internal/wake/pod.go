@@ -106,7 +106,7 @@ func (d *decision) readPods() {
 	for _, p := range active {
 		d.examine(p, shared)
 		// The webhook's hold keeps the autoscaler from acting meanwhile.
-		isNew := p.previous.step == "" || p.previous.step == Deciding
+		isNew := (p.previous.step == "" || p.previous.step == Deciding) && len(d.standIns[p.Object.UID]) == 0
 		if isNew && p.hold.Active(d.now.Add(batchLimit)) && d.now.Sub(p.firstSeen) < batchLimit && len(p.groups) > 0 &&
 			(d.now.Sub(newest[p.pool]) < batchPause || !p.readSince(d.now.Add(-maxReadAge))) {
 			p.step, p.action = Deciding, leave

@@ -13,7 +13,7 @@ import (
 )
 
 // flooded is published, but not acted on: the loop goes on with the cohorts that fit under the cap.
-var flooded = steering.State{Reason: "TooManyPods", Message: fmt.Sprintf("more than %d new pods are waiting", MaxPods)}
+var flooded = steering.State{Reason: steering.TooManyPods, Message: fmt.Sprintf("more than %d new pods are waiting", MaxPods)}
 
 // stateOf says whether steering is safe, given the failure of the polls of AWS, if there is one.
 func stateOf(s *cluster.Snapshot, pollErr error) steering.State {

@@ -30,6 +30,9 @@ func (s *Site) pool(scenario Scenario) string {
 	if scenario.Prefer != "" {
 		fields += ", prefer: " + scenario.Prefer
 	}
+	if scenario.StartTimeout > 0 {
+		fields += fmt.Sprint(", startTimeout: ", scenario.StartTimeout)
+	}
 	if scenario.IdleTimeout > 0 {
 		fields += fmt.Sprint(", idleTimeout: ", s.scaled(scenario.IdleTimeout))
 	}

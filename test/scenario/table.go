@@ -18,6 +18,8 @@ type Scenario struct {
 	Groups      []Group
 	// Prefer is the pool's setting, in YAML. The baseline gets the same order from the groups' Priority.
 	Prefer string
+	// StartTimeout is the pool's setting, or 0. Speedup does not change it.
+	StartTimeout time.Duration
 
 	Pods int
 	Asks rig.Resources
