@@ -4,6 +4,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/nodewake/nodewake/internal/fit"
+	"github.com/nodewake/nodewake/internal/health"
 	"github.com/nodewake/nodewake/internal/nodemodel"
 )
 
@@ -45,7 +46,7 @@ func (f *freeCapacity) add(pl *pool, g *group) {
 	}
 	// An unhealthy group will not deliver what it has been asked for, other than instances that are still starting.
 	coming := int(g.desired()) - arrived
-	if g.unhealthyFor(&fit.Pod{Requests: fit.Requests(g.node.Allocatable)}) {
+	if len(g.Health.Problems) > 0 && g.Health.Problems[0].Reason != health.AtMaximum {
 		coming -= g.Health.Unlaunched
 	}
 	f.coming.Add(g.node, coming)

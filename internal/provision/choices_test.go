@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/nodewake/nodewake/internal/config"
+	"github.com/nodewake/nodewake/internal/health"
 )
 
 const (
@@ -54,6 +55,19 @@ func TestOneHealthyZoneIsEnough(t *testing.T) {
 	w.expect()
 	w.failLaunch("nw-p-g5-xlarge-b", noCapacity)
 	w.expect("create g5-2xlarge-a", "create g5-2xlarge-b")
+}
+
+func TestAnOldFailureCountsOnlyForAPodThatWasWaitingThen(t *testing.T) {
+	w := started(t, "a", "instanceFamily: g5, maxNodesPerGroup: 3")
+	early := w.gpuPod("1")
+	w.advance(time.Second)
+	w.failLaunch("nw-p-g5-xlarge-a", noCapacity)
+	w.advance(health.FailureMemory)
+	w.pods = nil
+	w.gpuPod("1")
+	w.expect()
+	w.pods = append(w.pods, early)
+	w.expect("create g5-2xlarge-a")
 }
 
 func TestNoSizeIsAddedUnderAQuotaThatIsUsedUp(t *testing.T) {

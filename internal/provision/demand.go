@@ -77,12 +77,18 @@ func (s *demand) place(pod *waitingPod) {
 		})
 		return
 	}
-	if s.Now.Sub(pod.since) < arrivalTime && s.free.coming.Place(pod.Pod) != nil || markAwaited(pod, s.present) != nil ||
+	if s.Now.Sub(pod.since) < arrivalTime && s.free.coming.Place(pod.Pod) != nil || s.markAwaited(pod, s.present) != nil ||
 		s.fitsElsewhere(pod) {
 		return
 	}
-	overflows := slices.ContainsFunc(s.present, func(size *poolSize) bool { return size.fits(pod.Pod) })
-	switch size := markAwaited(pod, s.nextSizes(pod)); {
+	overflows := false
+	for _, size := range s.present {
+		// The pod may yet get its node from such a size.
+		if size.fits(pod.Pod) {
+			overflows, size.needed = true, true
+		}
+	}
+	switch size := s.markAwaited(pod, s.nextSizes(pod)); {
 	case size == nil && (overflows || slices.ContainsFunc(s.absent, func(size *poolSize) bool { return size.fits(pod.Pod) })):
 		s.reportUnserved(pod, func() string {
 			return "every size that could run it is at its maximum or cannot launch: " +
@@ -117,11 +123,11 @@ func (s *demand) nextSizes(pod *waitingPod) []*poolSize {
 }
 
 // markAwaited marks the first of the sizes that could grow for the pod, and returns it.
-func markAwaited(pod *waitingPod, sizes []*poolSize) *poolSize {
+func (s *demand) markAwaited(pod *waitingPod, sizes []*poolSize) *poolSize {
 	for _, size := range sizes {
 		found := false
 		for _, d := range size.groups {
-			if d.node != nil && !d.unavailable(pod.Pod) && pod.Fits(d.node) {
+			if d.node != nil && pod.Fits(d.node) && !s.unavailable(d, pod) {
 				found, size.needed, d.awaited = true, true, true
 			}
 		}

@@ -108,9 +108,16 @@ func lacksFirstTags(plan *tagplan.Plan) bool {
 	return plan.Err == nil && len(plan.Set) > 0 && (!tagged || plan.Inherited)
 }
 
-// unhealthyFor reports whether the group has a problem that another size might not have.
-// An autoscaler that does not find this group would not find another either.
-func (g *group) unhealthyFor(pod *fit.Pod) bool {
-	problem := g.Health.For(pod)
-	return problem != nil && problem.Reason != health.AtMaximum && problem.Reason != health.NotDiscovered
+// problemFor returns what keeps the group from giving the pod a node, if another size might not have that problem.
+// A launch that failed while the pod waited still counts once the group is healthy again. Otherwise, with many groups to try,
+// the first would be healthy again before the last had failed, and no fallback would be added.
+func (g *group) problemFor(pod *waitingPod) *health.Problem {
+	// An autoscaler that does not find this group would not find another either.
+	if problem := g.Health.For(pod.Pod); problem != nil && problem.Reason != health.AtMaximum && problem.Reason != health.NotDiscovered {
+		return problem
+	}
+	if last := g.Health.LastFailure; last != nil && last.Time.After(pod.since) {
+		return last
+	}
+	return nil
 }

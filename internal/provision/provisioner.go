@@ -62,7 +62,15 @@ func (p *Provisioner) Pass(ctx context.Context) (*Plan, error) {
 	if err := p.remember(ctx, state); err != nil {
 		return nil, err
 	}
-	planner.execute(func(a *Action) error { return a.apply(ctx, p.Source.AWS.Value.Clients) }, func(a *Action) { p.announce(ctx, a) })
+	call := func(a *Action) error {
+		err := a.apply(ctx, p.Source.AWS.Value.Clients)
+		if err != nil && ctx.Err() != nil {
+			// The pass has ended or timed out, which is no fault of this call.
+			return context.Canceled
+		}
+		return err
+	}
+	planner.execute(call, func(a *Action) { p.announce(ctx, a) })
 	if err := p.remember(ctx, state); err != nil {
 		return plan, err
 	}

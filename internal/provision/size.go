@@ -39,8 +39,6 @@ type desiredGroup struct {
 	predecessors []*group
 	// node is what a node would offer once the group is as it should be. It is nil if there can be none.
 	node *fit.Node
-	// ruledOut is set if a group that does not exist yet would fail to launch, as another has just done.
-	ruledOut bool
 	// awaited is set if a pending pod is to get its node here.
 	awaited bool
 	// givesWay is set if the group's place in the quota goes to a better choice.
@@ -68,14 +66,14 @@ func (d *desiredGroup) serving() *group {
 }
 
 // unavailable reports whether the autoscaler could not get the pod a node here: the group is at its maximum, or unhealthy.
-func (d *desiredGroup) unavailable(pod *fit.Pod) bool {
+func (pl *pool) unavailable(d *desiredGroup, pod *waitingPod) bool {
 	switch g := d.serving(); {
 	case g == nil:
-		return d.ruledOut
+		return slices.ContainsFunc(pl.owned[pl.name], func(other *group) bool { return other.rulesOut(d.spec, pod) })
 	case g.pool == "":
-		return g.AtMaximum() || g.unhealthyFor(pod)
+		return g.AtMaximum() || g.problemFor(pod) != nil
 	default:
-		return g.desired() >= *d.spec.Nodegroup.ScalingConfig.MaxSize || g.unhealthyFor(pod)
+		return g.desired() >= *d.spec.Nodegroup.ScalingConfig.MaxSize || g.problemFor(pod) != nil
 	}
 }
 
@@ -127,19 +125,19 @@ func (pl *pool) model(size *poolSize) {
 			node.Labels, node.Allocatable = labels, offers
 		}
 		d.node = new(node.WithDaemons(pl.Daemons))
-		d.ruledOut = g == nil && slices.ContainsFunc(pl.owned[pl.name], func(other *group) bool { return other.rulesOut(d.spec) })
 	}
 }
 
-// rulesOut reports whether the group has just failed to launch for a cause that a group like the spec would meet too.
-func (g *group) rulesOut(spec *catalog.Spec) bool {
-	switch failed, t := g.Type(), spec.Type(); {
-	case failed == nil:
+// rulesOut reports whether the group has failed to launch for a cause that a new group like the spec would meet too.
+func (g *group) rulesOut(spec *catalog.Spec, pod *waitingPod) bool {
+	problem, failed, t := g.problemFor(pod), g.Type(), spec.Type()
+	switch {
+	case problem == nil || failed == nil:
 		return false
-	case g.Health.Has(health.SubnetFull) && slices.Equal(g.Nodegroup.Subnets, spec.Nodegroup.Subnets):
-		return true
+	case problem.Reason == health.SubnetFull:
+		return slices.Equal(g.Nodegroup.Subnets, spec.Nodegroup.Subnets)
 	default:
-		return g.Health.Has(health.QuotaExceeded) && t.VCPUs >= failed.VCPUs &&
+		return problem.Reason == health.QuotaExceeded && t.VCPUs >= failed.VCPUs &&
 			cloud.QuotaOf(t.Name, spec.CapacityType()) == cloud.QuotaOf(failed.Name, g.CapacityType())
 	}
 }
