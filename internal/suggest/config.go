@@ -113,7 +113,34 @@ func (w *writer) pool(p *pool) {
 		}
 		w.line("        effect: %s", t.Effect)
 	}
+	w.preferences(p.prefer)
 	w.line("")
+}
+
+func (w *writer) preferences(order config.Preferences) {
+	if len(order) == 0 {
+		return
+	}
+	w.comment("    ", "The order in which groups are tried: spot first, then fewer accelerators. Groups that match no entry come last.")
+	w.line("    prefer:")
+	for _, entry := range order {
+		var fields []string
+		if entry.CapacityTypes != nil {
+			fields = append(fields, "capacityTypes: "+list(entry.CapacityTypes))
+		}
+		if entry.InstanceTypes != nil {
+			fields = append(fields, "instanceTypes: "+list(entry.InstanceTypes))
+		}
+		w.line("      - %s", strings.Join(fields, "\n        "))
+	}
+}
+
+func list[T ~string](values []T) string {
+	words := make([]string, len(values))
+	for i, value := range values {
+		words[i] = scalar(string(value))
+	}
+	return "[" + strings.Join(words, ", ") + "]"
 }
 
 // scalar writes a name or a label's value so that YAML 1.1 and 1.2 both read it as text.

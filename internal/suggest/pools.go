@@ -23,6 +23,7 @@ type pool struct {
 	selector    map[string]string
 	tolerations []corev1.Toleration
 	groups      []*group
+	prefer      config.Preferences
 }
 
 // role is a kind of group whose pods a match rule can recognise.
@@ -77,6 +78,12 @@ func suggestPools(all []*group) (pools []pool, rest []*group) {
 	}
 	for _, set := range similarSets(special) {
 		pools = append(pools, chosenByLabel(set, all)...)
+	}
+	for i, p := range pools {
+		// System pods should not be sent to spot first.
+		if !slices.ContainsFunc(p.groups, (*group).isSystem) {
+			pools[i].prefer = preferencesFor(p.groups)
+		}
 	}
 	nameUniquely(pools)
 	return pools, rest
