@@ -15,10 +15,11 @@ import (
 )
 
 const (
-	// OwnerLifetime is the longest that a stand-in lives, even if nodewake dies.
-	OwnerLifetime = 2 * time.Minute
-	// ownerReuse is how long new stand-ins get the same owner. Each can so live for at least 90 seconds.
-	ownerReuse = 30 * time.Second
+	// OwnerLifetime is the longest that a stand-in lives, even if nodewake dies. It must end before its pod's hold lapses:
+	// the stand-in would take the coming node in the autoscaler's plan, and the pod would start a second one.
+	OwnerLifetime = 20 * time.Second
+	// ownerReuse is how long new stand-ins get the same owner. Each can so live for at least 15 seconds.
+	ownerReuse = 5 * time.Second
 )
 
 // NewOwner builds a Job that bounds the life of stand-ins. It has no work, so it makes no pod and is complete at once.

@@ -54,6 +54,8 @@ func TestChartConfinesSteering(t *testing.T) {
 	})
 	r.owner, err = (&steering.Owners{Client: r.syncer, Namespace: "nodewake"}).Current(ctx)
 	require.NoError(t, err)
+	// This owner must not expire during the test.
+	r.kubectl(t, "patch", "job", r.owner.Name, "--patch", `{"spec": {"ttlSecondsAfterFinished": 3600}}`)
 
 	t.Run("the syncer can hold a pod and change nothing else in it", r.testHolds)
 	t.Run("the syncer can create stand-ins and no other pod", r.testStandIns)
@@ -250,8 +252,6 @@ func (r steeringRelease) testOwnerExpires(t *testing.T) {
 
 func (r steeringRelease) testUninstallRemovesStandIns(t *testing.T) {
 	ctx := t.Context()
-	// The owner must not simply expire while the test waits.
-	r.kubectl(t, "patch", "job", r.owner.Name, "--patch", `{"spec": {"ttlSecondsAfterFinished": 3600}}`)
 	r.createStandIn(t, r.owner)
 	_, err := r.Helm(ctx, "uninstall", "nodewake", "--namespace=nodewake")
 	require.NoError(t, err)
