@@ -7,11 +7,13 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/nodewake/nodewake/internal/config"
+	"github.com/nodewake/nodewake/test/rig"
 )
 
 // valuesSchema is the source of chart/values.schema.json.
@@ -62,6 +64,18 @@ func valuesSchema() schema {
 	})
 	values.Dialect, values.Required = "http://json-schema.org/draft-07/schema#", []string{"cluster", "region", "mode", "config"}
 	return values
+}
+
+func TestWrongWakeSettingsAreRefusedByName(t *testing.T) {
+	t.Parallel()
+	for setting, want := range map[string]string{
+		"idleTimeout: 2 minutes": "idleTimeout", `startTimeout: "15"`: "startTimeout", "prefer: [{capacityTypes: [spot]}]": "capacityTypes",
+	} {
+		result := rig.Run(t, template(t, "config: {pools: [{name: a, "+setting+"}]}"))
+		assert.NotZero(t, result.ExitCode, setting)
+		assert.Contains(t, result.Stderr, want, setting)
+	}
+	rig.Output(t, template(t, "config: {pools: [{name: a, idleTimeout: 1h30m, startTimeout: 1.5h, prefer: [{capacityTypes: [SPOT]}]}]}"))
 }
 
 func TestValuesSchemaIsCurrent(t *testing.T) {
@@ -116,6 +130,10 @@ func schemaOf(t reflect.Type) schema {
 		return oneOf(config.Enforce, config.Audit)
 	case reflect.TypeFor[config.Placement]():
 		return oneOf(config.Required, config.Preferred)
+	case reflect.TypeFor[config.CapacityType]():
+		return oneOf(config.Spot, config.OnDemand, config.CapacityBlock)
+	case reflect.TypeFor[config.Duration]():
+		return matching(`(([0-9]+\.?[0-9]*|\.[0-9]+)(ns|us|ms|s|m|h))*`)
 	case reflect.TypeFor[config.FailurePolicy]():
 		return oneOf(config.Ignore, config.Fail)
 	case reflect.TypeFor[corev1.TaintEffect]():
