@@ -1,44 +1,38 @@
-// Command demo shows nodewake at work on a local control plane and an emulated AWS account.
+// Command demo takes one pod through nodewake's whole cycle, on a local control plane and an emulated AWS account:
+// a group with no spot capacity, the fallback, a node, and zero again.
 package main
 
 import (
 	"context"
 	"fmt"
-	"maps"
 	"os"
 	"os/signal"
 	"path/filepath"
-	"slices"
 	"strings"
 	"syscall"
+	"time"
 
-	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/labels"
-
-	"github.com/nodewake/nodewake/internal/registration"
-	"github.com/nodewake/nodewake/internal/routing"
-	"github.com/nodewake/nodewake/internal/text"
+	"github.com/nodewake/nodewake/internal/accelerator"
+	"github.com/nodewake/nodewake/internal/autoscaler"
 	"github.com/nodewake/nodewake/test/rig"
+	"github.com/nodewake/nodewake/test/scenario"
 )
 
-const namespace = "nodewake"
+// speedup shortens the time that launches and boots take, and the autoscaler's scan interval.
+const speedup = 4
 
-var (
-	gpuGroup = rig.NodeGroup{
-		Name: "gpu", InstanceTypes: []string{"g5.xlarge"}, AMIType: "AL2023_x86_64_NVIDIA", DiskGiB: 100,
-		Labels: map[string]string{"usage": "gpu"},
-		Taints: []corev1.Taint{{Key: "nvidia.com/gpu", Value: "true", Effect: corev1.TaintEffectNoSchedule}},
-	}
-	systemGroup = rig.NodeGroup{
-		Name: "system", Min: 2,
-		Labels: map[string]string{"usage": "system"},
-		Taints: []corev1.Taint{{Key: "CriticalAddonsOnly", Value: "true", Effect: corev1.TaintEffectNoSchedule}},
-	}
-)
+var gpu = scenario.Scenario{
+	Name: "gpu", Asks: rig.Resources{accelerator.NvidiaGPU: "1"},
+	Groups: []scenario.Group{
+		{Name: "spot", InstanceType: "g6.xlarge", Spot: true, Failure: rig.NoSpotCapacity},
+		{Name: "on-demand", InstanceType: "g6.xlarge"},
+	},
+}
 
 type demo struct {
-	cluster *rig.Cluster
-	aws     *rig.AWS
+	*scenario.Site
+
+	podCreated time.Time
 }
 
 func main() {
@@ -53,140 +47,76 @@ func main() {
 }
 
 func run(ctx context.Context) error {
-	d := &demo{}
-	for i, step := range []struct {
-		title string
-		run   func(context.Context) error
-	}{
-		{"Starting a control plane and an AWS emulator, with a GPU group at zero and a system group of two nodes", d.start},
-		{"The GPU group's tags before nodewake", d.showTags},
-		{"The syncer describes each group's nodes to Cluster Autoscaler", d.sync},
-		{"The GPU group's tags after", d.showTags},
-		{"The webhook routes pods to their pools", d.route},
-		{"A pod is Pending. Will a group wake for it?", d.explain},
-		{"What else would keep this cluster from scaling from or to zero?", d.doctor},
-	} {
-		var heading strings.Builder
-		text.Hang(&heading, fmt.Sprintf("== %d. ", i+1), step.title)
-		fmt.Printf("\n%s\n", &heading)
-		if err := step.run(ctx); err != nil {
-			return err
+	// The commands name the demo's files as a user would.
+	if err := os.Chdir(filepath.Join(rig.Root(), "test", "demo")); err != nil {
+		return err
+	}
+	fmt.Println("Installing the chart on a local control plane, with AWS emulated...")
+	site, err := prepare(ctx)
+	if err != nil {
+		return err
+	}
+	defer site.Close()
+	d := &demo{Site: site}
+	for _, step := range []func(context.Context) error{d.introduce, d.explain, d.wake, d.returnToZero, d.doctor} {
+		if err := step(ctx); err != nil {
+			return fmt.Errorf("%w\n%s", err, site.Logs())
 		}
 	}
 	return nil
 }
 
-func (d *demo) start(ctx context.Context) (err error) {
-	if d.cluster, err = rig.StartCluster(ctx, rig.ClusterOptions{Scheduler: true}); err != nil {
-		return err
+func prepare(ctx context.Context) (*scenario.Site, error) {
+	config, err := os.ReadFile("nodewake.yaml")
+	if err != nil {
+		return nil, err
 	}
 	moto, err := rig.StartMoto(ctx)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	if d.aws, err = moto.NewAccount(ctx, rig.AWSOptions{Cluster: "demo"}); err != nil {
-		return err
-	}
-	if err := d.aws.CreateNodeGroup(ctx, gpuGroup, systemGroup); err != nil {
-		return err
-	}
-	instances, err := d.aws.Instances(ctx, systemGroup.Name)
+	options := scenario.Options{Speedup: speedup, Values: "config:\n  " + strings.ReplaceAll(string(config), "\n", "\n  ")}
+	options.Autoscaler.Flags = []string{"--scale-down-delay-after-add=10s"}
+	release, err := options.Autoscaler.Version()
 	if err != nil {
+		return nil, err
+	}
+	site, err := scenario.Prepare(ctx, moto, options, gpu)
+	if err == nil {
+		// A cluster and its autoscaler should have the same minor version.
+		site.AWS.SetVersion(fmt.Sprint("1.", autoscaler.MinorOf(release)))
+	}
+	return site, err
+}
+
+func (d *demo) introduce(ctx context.Context) error {
+	if err := d.StartAutoscaler(ctx); err != nil {
 		return err
 	}
-	for i, instance := range instances {
-		if _, err := d.cluster.AddNode(ctx, rig.Node{
-			Name: fmt.Sprint("system-", i+1), ProviderID: instance.ProviderID(), Labels: systemGroup.Labels, Taints: systemGroup.Taints,
-			Capacity: rig.Resources{"cpu": "1930m", "memory": "7100Mi", "pods": "29"},
-		}); err != nil {
-			return err
-		}
-	}
-	fmt.Println("Both listen on loopback only. No AWS account is touched.")
-	return d.cluster.Apply(ctx, `
-{apiVersion: v1, kind: Namespace, metadata: {name: nodewake}}
----
-{apiVersion: admissionregistration.k8s.io/v1, kind: MutatingWebhookConfiguration, metadata: {name: nodewake}}`)
+	fmt.Printf("Scaling by %s, with launches at %d× speed.\n", d.Autoscaler.Name, speedup)
+	fmt.Println("Two GPU groups rest at zero. The pool prefers spot, and AWS has none.")
+	return nil
 }
 
-func (d *demo) command(args ...string) rig.Command {
-	config := filepath.Join(rig.Root(), "test", "demo", "nodewake.yaml")
-	return rig.Command{Args: append(args, "--config", config), Kubeconfig: d.cluster.Kubeconfig, AWS: d.aws}
+func (d *demo) explain(ctx context.Context) error {
+	return d.nodewake(ctx, "explain", "-f", "train.yaml")
 }
 
-// show runs a command as a user would. Exit code 1 with a report is a finding, not a failure.
-func (d *demo) show(ctx context.Context, args ...string) error {
-	args = append(args, "--cluster", d.aws.Cluster)
-	fmt.Println("$ nodewake", strings.Join(args, " "))
-	result, err := d.command(args...).Run(ctx)
+func (d *demo) doctor(ctx context.Context) error { return d.nodewake(ctx, "doctor") }
+
+// nodewake runs a command as a user would. Exit code 1 with a report is a finding, not a failure.
+func (d *demo) nodewake(ctx context.Context, args ...string) error {
+	fmt.Println("\n$ nodewake", strings.Join(args, " "))
+	result, err := rig.Command{Args: args, Kubeconfig: d.Kubeconfig, AWS: d.AWS}.Run(ctx)
 	fmt.Print(result.Stdout)
-	if err == nil && result.ExitCode != 0 && result.Stderr != "" {
+	if err == nil && result.ExitCode != 0 && result.Stdout == "" {
 		return fmt.Errorf("nodewake %s: %s", args[0], result.Stderr)
 	}
 	return err
 }
 
-func (d *demo) showTags(ctx context.Context) error {
-	tags, err := d.aws.Tags(ctx, gpuGroup.Name)
-	for _, key := range slices.Sorted(maps.Keys(tags)) {
-		fmt.Printf("%s = %s\n", strings.Replace(key, "k8s.io/cluster-autoscaler/node-template", "...", 1), tags[key])
-	}
+func (d *demo) kubectl(ctx context.Context, args ...string) error {
+	fmt.Println("\n$ kubectl", strings.Join(args, " "))
+	_, err := d.Kubectl(ctx, args...)
 	return err
 }
-
-func (d *demo) sync(ctx context.Context) error {
-	return d.show(ctx, "sync", "--once", "--namespace", namespace)
-}
-
-func (d *demo) route(ctx context.Context) error {
-	address := rig.FreeAddress()
-	webhook, err := d.command("webhook", "--namespace", namespace, "--certs", "self-signed",
-		"--webhook-configuration", "nodewake", "--listen", address, "--url", "https://"+address+"/mutate").Start(ctx)
-	if err != nil {
-		return err
-	}
-	if err := rig.Until(ctx, func() error { return registration.Probe(ctx, d.cluster.Client, namespace) }); err != nil {
-		return fmt.Errorf("%w\n%s", err, webhook.Logs())
-	}
-	for i, pod := range []*corev1.Pod{
-		rig.Pod("default", "train", rig.Resources{"nvidia.com/gpu": "1", "ephemeral-storage": "50Gi"}),
-		rig.Pod("default", "too-large", rig.Resources{"nvidia.com/gpu": "4"}),
-		rig.Pod("kube-system", "metrics", rig.Resources{"cpu": "100m", "memory": "200Mi"}),
-	} {
-		stored, err := d.cluster.CreatePod(ctx, pod)
-		if err != nil {
-			return err
-		}
-		var b strings.Builder
-		fmt.Fprintf(&b, "%sPod %s/%s\n", strings.Repeat("\n", min(i, 1)), pod.Namespace, pod.Name)
-		describe(&b, "  before: ", pod)
-		describe(&b, "  after:  ", stored)
-		if reason := stored.Annotations[routing.NotPinnedAnnotation]; reason != "" {
-			text.Hang(&b, "  not pinned: ", reason)
-		}
-		if pod.Namespace == "kube-system" {
-			node, err := d.cluster.AwaitScheduled(ctx, stored)
-			if err != nil {
-				return err
-			}
-			fmt.Fprintf(&b, "  scheduled on %s\n", node)
-		}
-		fmt.Print(&b)
-	}
-	return nil
-}
-
-func describe(b *strings.Builder, lead string, pod *corev1.Pod) {
-	var tolerated []string
-	for _, toleration := range pod.Spec.Tolerations {
-		// Kubernetes gives these to every pod.
-		if !strings.HasPrefix(toleration.Key, "node.kubernetes.io/") {
-			tolerated = append(tolerated, toleration.Key)
-		}
-	}
-	text.Hang(b, lead, fmt.Sprintf("nodeSelector {%s}, tolerations %v", labels.Set(pod.Spec.NodeSelector), tolerated))
-}
-
-func (d *demo) explain(ctx context.Context) error { return d.show(ctx, "explain", "train") }
-
-func (d *demo) doctor(ctx context.Context) error { return d.show(ctx, "doctor") }

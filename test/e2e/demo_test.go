@@ -4,6 +4,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -12,7 +13,7 @@ import (
 	"github.com/nodewake/nodewake/test/rig"
 )
 
-func TestTheDemoShowsBothHalves(t *testing.T) {
+func TestTheDemoShowsTheWholeCycle(t *testing.T) {
 	t.Parallel()
 	// These skip the test where a tool is missing.
 	sharedCluster(t)
@@ -23,15 +24,12 @@ func TestTheDemoShowsBothHalves(t *testing.T) {
 	demo.Dir, demo.Env = rig.Root(), append(os.Environ(), "NODEWAKE_BINARY="+binary)
 	output, err := demo.CombinedOutput()
 	require.NoError(t, err, string(output))
-	for _, want := range []string{
-		".../resources/ephemeral-storage = 89Gi",
-		"after:  nodeSelector {usage=gpu}, tolerations [nvidia.com/gpu]",
-		"after:  nodeSelector {usage=system}, tolerations [CriticalAddonsOnly]\n  scheduled on system-",
-		"yes   yes    gpu",
-		"$ nodewake doctor",
-	} {
-		assert.Contains(t, string(output), want)
+	steps := []string{
+		"Cluster Autoscaler 1.", `\$ nodewake explain`, "toleration for usage=gpu", "Waking .* gpu-spot", "LaunchFailed .* gpu-spot",
+		"InsufficientInstanceCapacity", "Running .* gpu-on-demand", "at zero again", `\$ nodewake doctor`,
 	}
+	assert.Regexp(t, strings.Join(steps, `[\s\S]*`), string(output))
+	assert.Equal(t, os.Getenv("CLUSTER_AUTOSCALER") == "", strings.Contains(string(output), "a model of"))
 
 	config, err := os.ReadFile(filepath.Join(rig.Root(), "test/demo/nodewake.yaml"))
 	require.NoError(t, err)
