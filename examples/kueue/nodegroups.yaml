@@ -1,0 +1,24 @@
+apiVersion: eksctl.io/v1alpha5
+kind: ClusterConfig
+metadata: {name: prod, region: us-east-1}
+managedNodeGroups:
+  - name: gpu-a10g
+    instanceType: g5.xlarge
+    minSize: 0
+    desiredCapacity: 0
+    maxSize: 4
+    labels:
+      usage: gpu
+      k8s.amazonaws.com/accelerator: a10g
+    taints:
+      - {key: nvidia.com/gpu, value: present, effect: NoSchedule}
+  - name: gpu-l4
+    instanceType: g6.xlarge
+    minSize: 0
+    desiredCapacity: 0
+    maxSize: 4
+    labels:
+      usage: gpu
+      k8s.amazonaws.com/accelerator: l4
+    taints:
+      - {key: nvidia.com/gpu, value: present, effect: NoSchedule}

@@ -1,0 +1,16 @@
+apiVersion: batch/v1
+kind: Job
+metadata:
+  name: train
+  namespace: default
+  labels: {kueue.x-k8s.io/queue-name: training}
+spec:
+  template:
+    spec:
+      restartPolicy: Never
+      containers:
+        - name: main
+          image: nvcr.io/nvidia/cuda:12.6.3-base-ubuntu24.04
+          command: [nvidia-smi]
+          resources:
+            limits: {nvidia.com/gpu: 1}

@@ -1,0 +1,38 @@
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: detection
+  labels: {team: vision}
+---
+apiVersion: batch/v1
+kind: Job
+metadata:
+  name: train
+  namespace: detection
+spec:
+  template:
+    spec:
+      restartPolicy: Never
+      containers:
+        - name: main
+          image: nvcr.io/nvidia/cuda:12.6.3-base-ubuntu24.04
+          command: [nvidia-smi]
+          resources:
+            limits: {nvidia.com/gpu: 1}
+---
+# This namespace belongs to no team.
+apiVersion: batch/v1
+kind: Job
+metadata:
+  name: experiment
+  namespace: default
+spec:
+  template:
+    spec:
+      restartPolicy: Never
+      containers:
+        - name: main
+          image: nvcr.io/nvidia/cuda:12.6.3-base-ubuntu24.04
+          command: [nvidia-smi]
+          resources:
+            limits: {nvidia.com/gpu: 1}

@@ -1,0 +1,16 @@
+# No node-template tags and no propagateASGTags: nodewake writes the tags.
+apiVersion: eksctl.io/v1alpha5
+kind: ClusterConfig
+metadata: {name: prod, region: us-east-1}
+managedNodeGroups:
+  - name: gpu
+    instanceType: g5.xlarge
+    volumeSize: 200
+    minSize: 0
+    desiredCapacity: 0
+    maxSize: 4
+    labels:
+      usage: gpu
+      k8s.amazonaws.com/accelerator: a10g
+    taints:
+      - {key: nvidia.com/gpu, value: present, effect: NoSchedule}
