@@ -162,6 +162,7 @@ func (s *gpuDay) wake() {
 			continue
 		}
 		delete(s.activities, g.Name)
+		delete(s.failedAt, g.Name)
 		*g.ASG.DesiredCapacity++
 		s.machines = append(s.machines, &gpuMachine{group: g, boots: s.at + gpuBootTime, busyUntil: s.at + gpuBootTime})
 	}
@@ -170,7 +171,12 @@ func (s *gpuDay) wake() {
 func (s *gpuDay) bestGroup(j *gpuJob) (best *cloud.Group) {
 	order := s.config.Pools[0].Preferences()
 	rank := func(g *cloud.Group) int {
-		return order.Rank(g.Name, g.Nodegroup.InstanceTypes, config.CapacityType(g.CapacityType()))
+		rank := order.Rank(g.Name, g.Nodegroup.InstanceTypes, config.CapacityType(g.CapacityType()))
+		// As in waking, a group that has failed since the job arrived comes after all that have not.
+		if failedAt, failed := s.failedAt[g.Name]; failed && failedAt >= j.arrives {
+			return rank + len(order) + 1
+		}
+		return rank
 	}
 	for _, name := range s.names() {
 		g := s.groups[name]
