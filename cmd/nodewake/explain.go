@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -30,12 +29,15 @@ func newExplainCommand(app *app) *cobra.Command {
 	c := &explainCommand{app: app}
 	cmd := &cobra.Command{
 		Use:   "explain (POD... | -f FILE...)",
-		Short: "Show a pod's pool, and which groups could run it and would wake for it",
-		Long: `Show a pod's pool, and which groups could run it and would wake for it.
+		Short: "Say why a pod is pending, or whether it would get a node",
+		Long: `Say why a pod is pending, or whether it would get a node.
+
+The verdict is Running, Starting, Wakes, Blocked or Unknown. It comes with the
+fix, the pod's pool, and the groups that could run the pod and would wake.
 
 Groups are read from AWS if a cluster is named, and else from the inventory that
 the syncer publishes. Without --config it uses the config that the chart
-installed, if there is one. The exit code is 1 if a pod has nowhere to go.`,
+installed, if there is one. The exit code is 1 if a pod is blocked.`,
 		Example: `  # Why is this pod Pending?
   nodewake explain -n ml train-0
 
@@ -89,30 +91,20 @@ func (c *explainCommand) run(cmd *cobra.Command, pods []string) error {
 		return printReport(cmd.OutOrStdout(), c.output, explain.Report{})
 	}
 
-	request := cluster.Request{Config: c.config}
-	if reader.Err == nil {
-		request.Parts = cluster.AllGroups | cluster.InventoryInputs(c.config)
-		// Listing all pods is slow, and only a system pod's pin depends on the room that they leave.
-		if !slices.ContainsFunc(manifests.Subjects, func(s explain.Subject) bool { return s.Pod.Namespace == metav1.NamespaceSystem }) {
-			request.Parts &^= cluster.AllPods
-		}
-	}
-	source := newSource(reader, client, c.inventoryNamespace)
-	snapshot := source.Gather(ctx, request)
-	namespaces := []string{"nodewake", manifests.Namespace, metav1.NamespaceAll}
-	if c.inventoryNamespace != "" {
-		namespaces = []string{c.inventoryNamespace}
-	}
-	inventory, noGroups := explain.Inventory(ctx, source, snapshot, namespaces, c.log)
+	return c.explain(cmd, newSource(reader, client, c.inventoryNamespace), manifests)
+}
 
-	explainer := explain.Explainer{Config: c.config, Cluster: manifests.Over(snapshot.Routing), Inventory: inventory, Now: snapshot.Now}
-	report := explainer.Explain(manifests.Subjects)
-	if err := snapshot.KubernetesErr(); err != nil {
-		c.log.Warn("live nodes, DaemonSets, namespace labels, volumes or DRA claims may not be counted", "error", err)
-	} else if client == nil && c.config.UsesNamespaceSelector() {
-		c.log.Warn("namespace labels are not counted", "error", kube.ErrNoCluster)
+// explain prints the verdicts, and fails if a pod is blocked or the groups could not be read.
+func (c *explainCommand) explain(cmd *cobra.Command, source *cluster.Source, manifests *explain.Manifests) error {
+	sources := explain.Sources{
+		Source: source, Config: c.config, Overlay: manifests.Over, Log: c.log,
+		InventoryNamespaces: []string{"nodewake", manifests.Namespace, metav1.NamespaceAll},
 	}
-	if err := cmp.Or(printReport(cmd.OutOrStdout(), c.output, report), noGroups); err != nil || !report.Stranded() {
+	if c.inventoryNamespace != "" {
+		sources.InventoryNamespaces = []string{c.inventoryNamespace}
+	}
+	report, noGroups := sources.Explain(cmd.Context(), manifests.Subjects)
+	if err := cmp.Or(printReport(cmd.OutOrStdout(), c.output, report), noGroups); err != nil || !report.Failed() {
 		return err
 	}
 	return errReported

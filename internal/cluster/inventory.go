@@ -23,8 +23,14 @@ import (
 func (s *Snapshot) Inventory() *inventory.Inventory {
 	inv := &inventory.Inventory{Time: s.Now, DaemonPods: s.daemonIdentities(), AntiAffinities: s.antiAffinities()}
 	inv.PriorityCutoff = new(s.Autoscaler.Flags.PriorityCutoff())
+	inv.Autoscaler = new(s.AutoscalerSummary())
+	plugins, totals := nodemodel.NewPlugins(s.DaemonSets.Value), s.totals()
 	for _, g := range s.Groups {
-		inv.Entries = append(inv.Entries, s.groupEntry(g))
+		entry := s.groupEntry(g)
+		if entry.Closed == "" {
+			entry.Health = s.entryHealth(g, plugins, totals)
+		}
+		inv.Entries = append(inv.Entries, entry)
 	}
 	for _, entry := range slices.Concat(s.Planned.Value, s.ungroupedEntries()) {
 		entry.Node = entry.Node.WithDaemons(s.Daemons)

@@ -17,14 +17,14 @@ import (
 func (f *Facts) routingCluster() routing.Cluster {
 	c := routing.Cluster{
 		OwnNamespace:         f.OwnNamespace,
-		Namespaces:           lookup(f.Namespaces, f.fetcher, kube.Namespaces),
-		VolumeClaims:         lookup(f.VolumeClaims, f.fetcher, kube.VolumeClaims),
-		Volumes:              lookup(f.Volumes, f.fetcher, kube.Volumes),
-		DeviceClaims:         lookup(f.DeviceClaims, f.fetcher, kube.DeviceClaims),
-		DeviceClaimTemplates: lookup(f.DeviceClaimTemplates, f.fetcher, kube.DeviceClaimTemplates),
-		StorageClasses:       listing(f.StorageClasses, f.fetcher, kube.StorageClasses),
+		Namespaces:           lookup(f.Namespaces, f.fetcher, kube.Namespaces, NamespaceReferences),
+		VolumeClaims:         lookup(f.VolumeClaims, f.fetcher, kube.VolumeClaims, ClaimReferences),
+		Volumes:              lookup(f.Volumes, f.fetcher, kube.Volumes, VolumeReferences),
+		DeviceClaims:         lookup(f.DeviceClaims, f.fetcher, kube.DeviceClaims, DeviceReferences),
+		DeviceClaimTemplates: lookup(f.DeviceClaimTemplates, f.fetcher, kube.DeviceClaimTemplates, DeviceReferences),
+		StorageClasses:       listing(f.StorageClasses, f.fetcher, kube.StorageClasses, VolumeReferences),
 	}
-	volumes := listing(f.Volumes, f.fetcher, kube.Volumes)
+	volumes := listing(f.Volumes, f.fetcher, kube.Volumes, VolumeReferences)
 	unbound := sync.OnceValue(func() map[string][]*corev1.PersistentVolume {
 		byClass := map[string][]*corev1.PersistentVolume{}
 		for _, volume := range volumes() {
@@ -43,13 +43,13 @@ func (f *Facts) routingCluster() routing.Cluster {
 }
 
 // listing returns what was listed, or else lists the objects when they are first needed.
-func listing[T any](listed Read[[]*T], f *fetcher, resource kube.Resource[T]) func() []*T {
+func listing[T any](listed Read[[]*T], f *fetcher, resource kube.Resource[T], kind References) func() []*T {
 	return sync.OnceValue(func() []*T {
 		if listed.Value != nil || f == nil {
 			return listed.Value
 		}
 		objects, err := resource.List(f.ctx, f.client)
-		f.err = errors.Join(f.err, err)
+		f.fail(kind, err)
 		return objects
 	})
 }
@@ -59,10 +59,46 @@ type fetcher struct {
 	ctx    context.Context
 	client *kube.Client
 	// err joins the first failure for each kind. An object that does not exist is no failure.
-	err error
+	err    error
+	byKind [DeviceReferences + 1]error
 }
 
-func lookup[T any](listed Read[[]*T], f *fetcher, resource kube.Resource[T]) routing.Lookup[T] {
+func (f *fetcher) fail(kind References, err error) {
+	f.err, f.byKind[kind] = errors.Join(f.err, err), errors.Join(f.byKind[kind], err)
+}
+
+// References is a kind of object that pods refer to.
+type References int
+
+// The kinds of reference. VolumeReferences are volumes and storage classes, and DeviceReferences are DRA claims and their templates.
+const (
+	NamespaceReferences References = iota
+	ClaimReferences
+	VolumeReferences
+	DeviceReferences
+)
+
+var errNotListed = errors.New("they were not read")
+
+// ReferenceErr returns why a look-up of that kind may have missed an object that exists, or nil.
+func (f *Facts) ReferenceErr(kind References) error {
+	listed := [...]bool{
+		NamespaceReferences: f.Namespaces.Value != nil,
+		ClaimReferences:     f.VolumeClaims.Value != nil,
+		VolumeReferences:    f.Volumes.Value != nil && f.StorageClasses.Value != nil,
+		DeviceReferences:    f.DeviceClaims.Value != nil && f.DeviceClaimTemplates.Value != nil,
+	}
+	switch {
+	case listed[kind]:
+		return nil
+	case f.fetcher != nil:
+		return f.fetcher.byKind[kind]
+	default:
+		return errNotListed
+	}
+}
+
+func lookup[T any](listed Read[[]*T], f *fetcher, resource kube.Resource[T], kind References) routing.Lookup[T] {
 	if listed.Value != nil || f == nil {
 		return kube.Index(listed.Value)
 	}
@@ -74,7 +110,8 @@ func lookup[T any](listed Read[[]*T], f *fetcher, resource kube.Resource[T]) rou
 		}
 		object, err := resource.Get(f.ctx, f.client, namespace, name)
 		if err != nil && !apierrors.IsNotFound(err) {
-			failed, f.err = true, errors.Join(f.err, err)
+			failed = true
+			f.fail(kind, err)
 		}
 		answers[key] = object
 		return object

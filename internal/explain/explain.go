@@ -1,21 +1,25 @@
-// Package explain says which pool a pod gets, which groups could run it, and which would wake for it.
+// Package explain says what will happen to a pod: its verdict, its pool, and which groups could run it and would wake for it.
 package explain
 
 import (
-	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/nodewake/nodewake/internal/cluster"
 	"github.com/nodewake/nodewake/internal/config"
 	"github.com/nodewake/nodewake/internal/fit"
 	"github.com/nodewake/nodewake/internal/inventory"
 	"github.com/nodewake/nodewake/internal/routing"
+	"github.com/nodewake/nodewake/internal/verdict"
 )
 
 // Explanation is the answer for one pod.
 type Explanation struct {
-	Name      string `json:"name"`
-	Namespace string `json:"namespace"`
-	Kind      string `json:"kind"`
+	Name      string          `json:"name"`
+	Namespace string          `json:"namespace"`
+	Kind      string          `json:"kind"`
+	Verdict   verdict.Verdict `json:"verdict"`
 	// Pool is the pool that matched, pinned or not.
 	Pool    string          `json:"pool"`
 	Rule    string          `json:"rule,omitempty"`
@@ -23,22 +27,30 @@ type Explanation struct {
 	// Reason says why the pod is untouched or not pinned.
 	Reason string            `json:"reason,omitempty"`
 	Adds   routing.Additions `json:"adds,omitzero"`
-	Groups []Verdict         `json:"groups"`
+	Groups []verdict.Group   `json:"groups"`
 	// OtherNodes names live nodes outside any group that could run the pod.
 	OtherNodes []string `json:"otherNodes,omitempty"`
 	// Node is where the pod runs, or has been told to.
 	Node string `json:"node,omitempty"`
-	// Stranded is set if the pod has nowhere to go.
+	// Stranded is set if the pod is blocked and has no node.
 	Stranded bool `json:"stranded"`
 
-	live bool
+	subject Subject
+	// pod is routed, and prepared for checks against nodes.
+	pod *fit.Pod
+	// quoted names the groups whose reason the verdict gives.
+	quoted []string
+	// missing holds the parts of a snapshot that could change the verdict.
+	missing cluster.Parts
 }
 
 // Explainer holds the facts that all pods are explained by.
 type Explainer struct {
 	Config  *config.Config
 	Cluster routing.Cluster
-	// Inventory is nil if nothing is known of the nodes. Only routing is then explained.
+	// Snapshot has what Kubernetes said. It is nil if there is no cluster to ask.
+	Snapshot *cluster.Snapshot
+	// Inventory is nil if nothing is known of the groups.
 	Inventory *inventory.Inventory
 	Now       time.Time
 }
@@ -48,18 +60,41 @@ func (e Explainer) Explain(subjects []Subject) Report {
 	if e.Inventory != nil {
 		e.Cluster.Inventory = func() *inventory.Inventory { return e.Inventory }
 	}
+	if e.Snapshot == nil {
+		e.Snapshot = cluster.New(cluster.Facts{Request: cluster.Request{Config: e.Config}, Now: e.Now})
+	}
+	judge := &verdict.Judge{Snapshot: e.Snapshot, Inventory: e.Inventory, Routing: e.Cluster}
+	for _, subject := range subjects {
+		if !subject.Live {
+			judge.Peers = append(judge.Peers, fit.PodIdentity{Namespace: subject.Pod.Namespace, Labels: subject.Pod.Labels})
+		}
+	}
 	report := make(Report, len(subjects))
 	for i, subject := range subjects {
-		report[i] = e.explain(subject)
+		report[i] = e.explain(subject, judge)
 	}
 	return report
 }
 
-func (e Explainer) explain(subject Subject) Explanation {
-	pod := *subject.Pod
-	x := Explanation{Name: pod.Name, Namespace: pod.Namespace, Kind: subject.Kind, Node: pod.Spec.NodeName, Groups: []Verdict{}, live: subject.Live}
+func (e Explainer) explain(subject Subject, judge *verdict.Judge) Explanation {
+	original := subject.Pod
+	x := Explanation{Name: original.Name, Namespace: original.Namespace, Kind: subject.Kind, Node: original.Spec.NodeName, subject: subject}
+	routed := e.route(&x)
+	judgeOne := judge.Template
 	if subject.Live {
-		// The scheduler set that, after routing.
+		judgeOne = judge.Pod
+	}
+	result := judgeOne(routed)
+	x.Verdict, x.Groups, x.OtherNodes, x.quoted, x.missing = result.Verdict, result.Groups, result.OtherNodes, result.Quoted, result.Missing
+	x.pod, x.Stranded = e.Cluster.Prepare(routed), result.State == verdict.Blocked && x.Node == ""
+	return x
+}
+
+// route fills in the pod's pool, and returns the pod with what the webhook would add.
+func (e Explainer) route(x *Explanation) *corev1.Pod {
+	pod := *x.subject.Pod
+	if x.subject.Live {
+		// The scheduler set this after the pod was routed.
 		pod.Spec.NodeName = ""
 	}
 	decision := routing.Route(e.Config, &pod, &e.Cluster, e.Now)
@@ -67,35 +102,9 @@ func (e Explainer) explain(subject Subject) Explanation {
 	if decision.Pool != nil {
 		x.Pool = decision.Pool.Name
 	}
-	if e.Inventory == nil || routing.OnFargate(&pod) {
-		return x
-	}
-	if subject.Live {
-		// All that can still be added to a pod, as the webhook does for one that it missed.
+	if x.subject.Live {
+		// Only tolerations can be added to a pod that exists. The webhook does that for a pod that it missed.
 		decision.Additions = routing.Additions{Tolerations: decision.Tolerations}
 	}
-	x.place(e.Cluster.Prepare(decision.Applied(&pod)), e.Inventory.Entries)
-	return x
-}
-
-func (x *Explanation) place(pod *fit.Pod, entries []inventory.Entry) {
-	placed := x.Node != ""
-	var planned *inventory.Entry
-	for i := range entries {
-		switch entry := &entries[i]; {
-		case entry.Kind == inventory.Group:
-			verdict := judge(pod, entry)
-			x.Groups = append(x.Groups, verdict)
-			placed = placed || verdict.Fits && (verdict.Wakes || entry.Ready)
-		case !pod.Fits(&entry.Node):
-		case entry.Kind == inventory.Planned && planned == nil:
-			planned = entry
-		case entry.Kind == inventory.Ungrouped && !slices.Contains(x.OtherNodes, entry.Name):
-			x.OtherNodes, placed = append(x.OtherNodes, entry.Name), true
-		}
-	}
-	if planned != nil && !slices.ContainsFunc(x.Groups, func(v Verdict) bool { return v.Fits }) {
-		x.Groups, placed = append(x.Groups, plannedVerdict(planned)), placed || planned.Closed == ""
-	}
-	x.Stranded = !placed
+	return decision.Applied(x.subject.Pod)
 }

@@ -41,7 +41,7 @@ func TestVerdicts(t *testing.T) {
 			require.NoError(t, yaml.Unmarshal([]byte("[{name: g, kind: group, "+c.entry+"}]"), &inv.Entries))
 			report := Explainer{Config: config.Default(), Inventory: inv, Now: inv.Time}.Explain(m.Subjects)
 			verdict := report[0].Groups[0]
-			assert.Equal(t, []bool{c.fits, c.wakes, c.stranded}, []bool{verdict.Fits, verdict.Wakes, report.Stranded()})
+			assert.Equal(t, []bool{c.fits, c.wakes, c.stranded}, []bool{verdict.Fits, verdict.Wakes, report[0].Stranded})
 			assert.Contains(t, verdict.Reason, c.reason)
 			for line := range strings.Lines(report.Text()) {
 				assert.LessOrEqual(t, len(line), text.Width+1, line)

@@ -11,14 +11,17 @@ import (
 
 	"github.com/nodewake/nodewake/internal/routing"
 	"github.com/nodewake/nodewake/internal/text"
+	"github.com/nodewake/nodewake/internal/verdict"
 )
 
 // Report is the output of explain.
 type Report []Explanation
 
-// Stranded reports whether some pod has nowhere to go.
-func (r Report) Stranded() bool {
-	return slices.ContainsFunc(r, func(x Explanation) bool { return x.Stranded })
+// Failed reports whether some pod is blocked, or could not be judged because its groups could not be read.
+func (r Report) Failed() bool {
+	return slices.ContainsFunc(r, func(x Explanation) bool {
+		return x.Verdict.State == verdict.Blocked || x.Verdict.Reason == verdict.GroupsUnread
+	})
 }
 
 // Text renders the report for a terminal.
@@ -30,10 +33,19 @@ func (r Report) Text() string {
 			b.WriteString("\n")
 		}
 		fmt.Fprintf(&b, "%s %s/%s\n", x.Kind, x.Namespace, x.Name)
+		x.writeVerdict(&b)
 		x.writeRouting(&b)
 		x.writeGroups(&b)
 	}
 	return b.String()
+}
+
+func (x *Explanation) writeVerdict(b *strings.Builder) {
+	text.Hang(b, "  ", string(x.Verdict.State)+": "+x.Verdict.Message)
+	if x.Verdict.Fix != "" {
+		text.Hang(b, "  Fix: ", x.Verdict.Fix)
+	}
+	b.WriteString("\n")
 }
 
 func (x *Explanation) writeRouting(b *strings.Builder) {
@@ -52,14 +64,14 @@ func (x *Explanation) writeRouting(b *strings.Builder) {
 		line("", "left alone: "+x.Reason)
 	}
 	label := "adds"
-	if x.live {
+	if x.subject.Live {
 		label = "lacks"
 	}
 	for _, addition := range describe(&x.Adds) {
 		line(label, addition)
 		label = ""
 	}
-	if x.live && len(x.Adds.NodeSelector) > 0 {
+	if x.subject.Live && len(x.Adds.NodeSelector) > 0 {
 		line("", "(only a new pod can be given a selector)")
 	}
 	if x.Node != "" {
@@ -86,23 +98,26 @@ func describe(adds *routing.Additions) []string {
 }
 
 func (x *Explanation) writeGroups(b *strings.Builder) {
-	// Groups with the same verdict share a row, and the most useful rows come first.
-	var rows []Verdict
-	names := map[Verdict][]string{}
-	for _, verdict := range x.Groups {
-		row := Verdict{Fits: verdict.Fits, Wakes: verdict.Wakes, Reason: verdict.Reason}
+	// Groups with the same answer share a row, and the most useful rows come first.
+	var rows []verdict.Group
+	names := map[verdict.Group][]string{}
+	for _, group := range x.Groups {
+		row := verdict.Group{Fits: group.Fits, Wakes: group.Wakes, Reason: group.Reason}
+		if group.Cause == x.Verdict.Reason && (group.Fits && len(x.quoted) == 0 || slices.Contains(x.quoted, group.Name)) {
+			row.Reason = "see above"
+		}
 		if names[row] == nil {
 			rows = append(rows, row)
 		}
-		names[row] = append(names[row], verdict.Name)
+		names[row] = append(names[row], group.Name)
 	}
 	answer := map[bool]string{true: "yes", false: "no"}
-	slices.SortStableFunc(rows, func(a, b Verdict) int {
+	slices.SortStableFunc(rows, func(a, b verdict.Group) int {
 		return cmp.Or(cmp.Compare(answer[b.Fits], answer[a.Fits]), cmp.Compare(answer[b.Wakes], answer[a.Wakes]))
 	})
 
 	const columns = "  %-6s%-7s"
-	if len(rows) > 0 {
+	if len(rows)+len(x.OtherNodes) > 0 {
 		fmt.Fprintf(b, "\n"+columns+"GROUP\n", "FITS", "WAKES")
 	}
 	for _, row := range rows {
@@ -113,8 +128,5 @@ func (x *Explanation) writeGroups(b *strings.Builder) {
 	}
 	if len(x.OtherNodes) > 0 {
 		text.Hang(b, fmt.Sprintf(columns, "yes", "-"), text.Some(x.OtherNodes, 6))
-	}
-	if x.Stranded {
-		b.WriteString("\n  This pod has nowhere to go.\n")
 	}
 }

@@ -69,6 +69,8 @@ type Entry struct {
 
 	Stuck        StuckReason `json:"stuckReason,omitempty"`
 	StuckMessage string      `json:"stuck,omitempty"`
+	// Health is set for a group.
+	Health Health `json:"health,omitzero"`
 	// Closed entries are not published.
 	Closed        ClosedReason `json:"-"`
 	ClosedMessage string       `json:"-"`

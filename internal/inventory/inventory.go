@@ -21,6 +21,8 @@ type Inventory struct {
 	Entries []Entry   `json:"entries"`
 	// PriorityCutoff is the lowest priority for which the autoscaler adds a node. If it is missing, the default applies.
 	PriorityCutoff *int32 `json:"priorityCutoff,omitempty"`
+	// Autoscaler is nil in an inventory from a syncer that publishes no health.
+	Autoscaler *Autoscaler `json:"autoscaler,omitempty"`
 	// DaemonPods identifies the pods of DaemonSets, which even a new node has.
 	DaemonPods []fit.PodIdentity `json:"daemonPods,omitempty"`
 	// AntiAffinities are the required terms by which running pods keep away pods other than their own replicas.

@@ -64,6 +64,22 @@ func trimPod(pod *corev1.Pod) *corev1.Pod {
 		if c.Type == corev1.PodScheduled && c.Status != corev1.ConditionTrue {
 			kept.Status.Conditions = []corev1.PodCondition{c}
 			kept.Status.NominatedNodeName = pod.Status.NominatedNodeName
+		} else if c.Type == corev1.PodScheduled && pod.Status.Phase == corev1.PodPending {
+			kept.Status.Conditions = []corev1.PodCondition{c}
+		}
+	}
+	kept.Status.Reason, kept.Status.Message = pod.Status.Reason, pod.Status.Message
+	kept.Status.InitContainerStatuses = waitingContainers(pod.Status.InitContainerStatuses)
+	kept.Status.ContainerStatuses = waitingContainers(pod.Status.ContainerStatuses)
+	return kept
+}
+
+// waitingContainers keeps why a container does not start.
+func waitingContainers(statuses []corev1.ContainerStatus) []corev1.ContainerStatus {
+	var kept []corev1.ContainerStatus
+	for i := range statuses {
+		if s := &statuses[i]; s.State.Waiting != nil {
+			kept = append(kept, corev1.ContainerStatus{Name: s.Name, Image: s.Image, State: s.State})
 		}
 	}
 	return kept

@@ -40,6 +40,11 @@ var provisioningRequestAnnotations = []string{
 	"cluster-autoscaler.kubernetes.io/consume-provisioning-request",
 }
 
+// UsesProvisioningRequest reports whether the pod is to run on nodes that a ProvisioningRequest asks for.
+func UsesProvisioningRequest(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(provisioningRequestAnnotations, func(key string) bool { return pod.Annotations[key] != "" })
+}
+
 // ObstacleOf returns why no stand-in can speak for the pod, or nothing. It also works on a pod that is being created.
 // The caller must check what depends on other objects or on the pod's status: claims, priority and the groups that it fits.
 func ObstacleOf(pod *corev1.Pod) Obstacle {
@@ -51,7 +56,7 @@ func ObstacleOf(pod *corev1.Pod) Obstacle {
 		return BoundToNode
 	case len(spec.SchedulingGates) > 0:
 		return Gated
-	case slices.ContainsFunc(provisioningRequestAnnotations, func(key string) bool { return pod.Annotations[key] != "" }):
+	case UsesProvisioningRequest(pod):
 		return ProvisioningRequest
 	case len(relations.HostPorts) > 0:
 		return HostPorts

@@ -9,6 +9,7 @@ import (
 
 	"github.com/nodewake/nodewake/internal/autoscaler"
 	"github.com/nodewake/nodewake/internal/explain"
+	"github.com/nodewake/nodewake/internal/verdict"
 	"github.com/nodewake/nodewake/test/rig"
 )
 
@@ -87,7 +88,7 @@ Job default/large
 	s.sync(t, own)
 	fromAWS, result := s.explain(t, scratch)
 	assert.Zero(t, result.ExitCode)
-	assert.Equal(t, explain.Verdict{Name: "gpu-a", Fits: true, Wakes: true}, fromAWS[0].Groups[1])
+	assert.Equal(t, verdict.Group{Name: "gpu-a", Fits: true, Wakes: true}, fromAWS[0].Groups[1])
 	assert.False(t, fromAWS[0].Groups[2].Wakes)
 	assert.Contains(t, fromAWS[0].Groups[2].Reason, "delete the stale tag "+autoscaler.TemplatePrefix+"taint/stale")
 

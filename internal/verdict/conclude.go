@@ -1,0 +1,151 @@
+package verdict
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/duration"
+
+	"github.com/nodewake/nodewake/internal/autoscaler"
+	"github.com/nodewake/nodewake/internal/inventory"
+	"github.com/nodewake/nodewake/internal/routing"
+	"github.com/nodewake/nodewake/internal/text"
+)
+
+const (
+	// actsWithin is how long a working autoscaler takes at most to ask for a node.
+	actsWithin = 5 * time.Minute
+	// republishedWithin is how old the inventory of a working syncer gets at most.
+	republishedWithin = 15 * time.Minute
+)
+
+func (q *inquiry) conclude() Verdict {
+	switch nominated := q.object.Status.NominatedNodeName; {
+	case q.object.Spec.NodeName != "":
+		return q.concludeAssigned()
+	case routing.OnFargate(q.object):
+		return found(OtherAutoscaler, "the pod runs on Fargate, which needs no node group").verdict(Unknown)
+	case q.unschedulable != nil:
+		return q.unschedulable.verdict(Blocked)
+	case q.exists && nominated != "":
+		return found(Scheduling, "the scheduler has chosen node %s for the pod, and makes room there", nominated).verdict(Starting)
+	case q.Inventory == nil:
+		return q.concludeWithoutGroups()
+	}
+	// A node that is on its way was asked for by other pods, so a template is judged by what it would wake itself.
+	if q.exists && q.passedOver == nil {
+		if coming := q.findComingNode(); coming != nil {
+			return coming.verdict(Starting)
+		}
+	}
+	if v, ok := q.findWaking(); ok {
+		return v
+	}
+	if v, ok := q.findRoom(); ok {
+		return v
+	}
+	if q.passedOver == nil || q.passedOver.reason != NotMarked {
+		if coming := q.findComingNode(); coming != nil {
+			return coming.verdict(Starting)
+		}
+	}
+	return q.concludeNoNode()
+}
+
+func (q *inquiry) concludeWithoutGroups() Verdict {
+	if q.marked() && q.passedOver != nil && q.autoscaler.State != inventory.AutoscalerUnread || q.passedOver != nil && q.exists && !q.marked() {
+		return q.passedOver.verdict(Blocked)
+	}
+	f := found(GroupsUnread, "the node groups could not be read").
+		withFix("name the cluster with --cluster, or ask for the right to list the ConfigMap %s in nodewake's namespace", inventory.Name)
+	if q.passedOver != nil {
+		f.message += "; by the autoscaler's usual settings, " + q.passedOver.message
+	} else if q.marked() {
+		f.message += "; the scheduler says: " + text.Clause(autoscaler.Unschedulable(q.object).Message)
+	}
+	return f.verdict(Unknown)
+}
+
+// groupsWhere returns the groups that pass the test.
+func (q *inquiry) groupsWhere(test func(*candidate) bool) []*candidate {
+	return slices.DeleteFunc(slices.Clone(q.groups), func(c *candidate) bool { return !test(c) })
+}
+
+// nameGroups gives a phrase such as "group a or b", and notes that the verdict is about them.
+func (q *inquiry) nameGroups(groups []*candidate) string {
+	q.result.Quoted = nil
+	for _, c := range groups {
+		q.result.Quoted = append(q.result.Quoted, c.entry.Name)
+	}
+	if len(groups) == 1 {
+		return "group " + groups[0].entry.Name
+	}
+	return "groups " + text.Some(q.result.Quoted, 3)
+}
+
+// findWaking returns false if nothing would add a node for the pod.
+func (q *inquiry) findWaking() (Verdict, bool) {
+	waking := q.groupsWhere(func(c *candidate) bool { return c.fits && c.wakes })
+	planned := q.groupsWhere(func(c *candidate) bool { return c.entry.Kind == inventory.Planned && c.entry.Closed == "" })
+	doubts := slices.Concat(q.generalDoubts(), q.doubts)
+	var f *finding
+	var outcome string
+	switch sure := slices.DeleteFunc(slices.Clone(waking), func(c *candidate) bool { return c.doubt != nil }); {
+	case len(sure) > 0:
+		f, outcome = found(GroupWakes, "the pod fits %s", q.nameGroups(sure)), ", and the autoscaler would add a node for it"
+		if sure[0].steered {
+			f.reason = Steered
+		}
+	case len(waking) > 0:
+		f = found(GroupWakes, "the pod fits %s", q.nameGroups(waking[:1]))
+		doubts = append(doubts, waking[0].doubt)
+	case len(planned) > 0 && q.passedOver == nil:
+		f = found(Provisioned, "no group fits the pod yet, and nodewake provision would add one of %s", planned[0].entry.Node.Describe())
+	default:
+		return Verdict{}, false
+	}
+	if q.delay > 0 {
+		outcome += " after a delay of " + duration.HumanDuration(q.delay)
+	}
+	if waited := min(q.now.Sub(q.scheduledAt()), -q.delay); len(doubts) == 0 && q.marked() && waited > actsWithin {
+		doubts = append(doubts, found(Overdue, "it has waited for %s, and no node is on its way", duration.HumanDuration(waited)).
+			withFix("%s", q.describePod()))
+	}
+	if len(doubts) == 0 {
+		f.message += outcome
+		return f.verdict(Wakes), true
+	}
+	var messages []string
+	f.reason = doubts[0].reason
+	for _, doubt := range doubts {
+		messages, f.fix = append(messages, doubt.message), cmp.Or(f.fix, doubt.fix)
+	}
+	f.message += ", but " + strings.Join(messages, "; and ")
+	return f.verdict(Unknown), true
+}
+
+// generalDoubts are those that hold for every pod.
+func (q *inquiry) generalDoubts() []*finding {
+	var doubts []*finding
+	switch q.autoscaler.State {
+	case inventory.AutoscalerNotFound:
+		doubts = append(doubts, found(AutoscalerNotFound, "no Cluster Autoscaler was found in the cluster, and without one no group wakes").
+			withFix("install Cluster Autoscaler, unless it runs outside the cluster"))
+	case inventory.AutoscalerUnread:
+		doubts = append(doubts, found(AutoscalerNotFound, "it could not be checked that a Cluster Autoscaler runs"))
+	}
+	if q.Inventory.Autoscaler == nil {
+		doubts = append(doubts, found(InventoryOutdated, "the inventory comes from an older syncer, and lacks the groups' health").
+			withFix("upgrade the syncer, or name the cluster with --cluster"))
+	} else if q.now.Sub(q.Inventory.Time) > republishedWithin {
+		doubts = append(doubts, found(InventoryOutdated, "the inventory was written %s", q.ago(q.Inventory.Time)).
+			withFix("check that nodewake sync runs, or name the cluster with --cluster"))
+	}
+	return doubts
+}
+
+func (q *inquiry) hasPool() bool {
+	return routing.Route(q.Snapshot.Config, q.object, &q.Routing, q.now).Pool != nil
+}

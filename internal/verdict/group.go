@@ -1,0 +1,206 @@
+package verdict
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/nodewake/nodewake/internal/fit"
+	"github.com/nodewake/nodewake/internal/inventory"
+)
+
+// candidate is one entry of the inventory, judged for the pod.
+type candidate struct {
+	entry       *inventory.Entry
+	fits, wakes bool
+	// misfits keep the pod off a real node, whatever other pods do.
+	misfits fit.Misfits
+	// problem says why the entry does not fit or does not wake. It is nil if the cause lies with the pod alone.
+	problem *finding
+	// nearly is set if the problem is more telling than a plain misfit, though the entry does not fit.
+	nearly bool
+	// uncertain is set if the problem may not hold.
+	uncertain bool
+	// doubt is why an entry that fits and wakes may still not serve the pod.
+	doubt *finding
+	// steered is set if the entry wakes only because a syncer steers.
+	steered bool
+}
+
+func (q *inquiry) judgeEntries() {
+	if q.Inventory == nil {
+		return
+	}
+	var planned *inventory.Entry
+	for i := range q.Inventory.Entries {
+		switch entry := &q.Inventory.Entries[i]; {
+		case entry.Kind == inventory.Group:
+			q.groups = append(q.groups, q.judgeGroup(entry))
+		case !q.pod.Fits(&entry.Node) || q.devices.shortfall(entry) != nil:
+		case entry.Kind == inventory.Planned:
+			planned = cmp.Or(planned, entry)
+		case !slices.Contains(q.result.OtherNodes, entry.Name):
+			q.result.OtherNodes = append(q.result.OtherNodes, entry.Name)
+		}
+	}
+	if planned != nil && !slices.ContainsFunc(q.groups, func(c *candidate) bool { return c.fits }) {
+		q.groups = append(q.groups, judgePlanned(planned))
+	}
+	for _, c := range q.groups {
+		q.result.Groups = append(q.result.Groups, q.describe(c))
+	}
+}
+
+func (q *inquiry) describe(c *candidate) Group {
+	g := Group{Name: c.entry.Name, Fits: c.fits, Wakes: c.wakes, Planned: c.entry.Kind == inventory.Planned}
+	f := cmp.Or(c.problem, c.doubt)
+	if podCause := cmp.Or(q.unschedulable, q.passedOver); c.problem == nil && podCause != nil {
+		f = podCause
+	}
+	if f != nil {
+		if g.Cause, g.Reason = f.reason, f.message; f.fix != "" && (c.fits || c.wakes || c.nearly) {
+			g.Reason += ". To fix: " + f.fix
+		}
+	}
+	return g
+}
+
+func judgePlanned(entry *inventory.Entry) *candidate {
+	problem := found(Provisioned, "does not exist yet: nodewake provision adds this size, %s, once the pod is pending", entry.Node.Describe())
+	if entry.Closed != "" {
+		problem = found(NoProvisioner, "%s, but %s", problem.message, entry.ClosedMessage)
+	}
+	return &candidate{entry: entry, fits: true, problem: problem}
+}
+
+func (q *inquiry) judgeGroup(entry *inventory.Entry) *candidate {
+	c := &candidate{entry: entry}
+	switch {
+	case entry.Closed == inventory.Unreadable:
+		c.problem = found(GroupsUnread, "%s", entry.ClosedMessage)
+		return c
+	case entry.Closed != "" || entry.Template == nil:
+		c.problem = found(GroupUnavailable, "%s", entry.ClosedMessage)
+		return c
+	}
+	unfit := q.checkFit(c)
+	c.fits = unfit == nil
+	unexpected := q.checkExpected(c)
+	if !c.fits && unexpected != nil {
+		c.problem = unfit
+		return c
+	}
+	asleep := cmp.Or(q.checkHealth(c), unexpected, q.checkSettings(entry), q.checkDevicesWake(c))
+	c.wakes = asleep == nil && q.unschedulable == nil && q.passedOver == nil
+	switch {
+	case c.fits:
+		c.problem = asleep
+	case c.wakes && len(c.misfits) > 0:
+		c.nearly = true
+		c.problem = found(WrongTags, "%s. The autoscaler would add a node in vain", c.misfits).withFix("%s", q.tagFix(entry, c.misfits[0], false))
+	default:
+		c.problem = unfit
+	}
+	return c
+}
+
+// checkFit says why a real node of the group could not run the pod, as a clause whose subject is the pod.
+func (q *inquiry) checkFit(c *candidate) *finding {
+	entry := c.entry
+	if c.misfits = q.pod.Misfits(&entry.Node); len(c.misfits) > 0 {
+		unseen := q.checkUnseen(entry, c.misfits)
+		c.nearly = unseen != nil
+		return cmp.Or(unseen, found(NoGroupFits, "%s", c.misfits))
+	}
+	if f := q.devices.shortfall(entry); f != nil {
+		return f
+	}
+	zones, usable := entry.Node.InEachZone(), 0
+	var problem *finding
+	for i := range zones {
+		if !q.pod.Suits(&zones[i]) {
+			continue
+		}
+		f := q.checkNeighbours(&zones[i])
+		if problem = cmp.Or(problem, f); f == nil {
+			usable++
+		}
+	}
+	if usable > 0 {
+		problem = q.checkGaps(c)
+	}
+	if usable < len(zones) {
+		c.doubt = found(WrongZone, "the new node may start in a zone that the pod cannot use").withFix(onePerZone)
+	}
+	c.nearly = problem != nil
+	return problem
+}
+
+const onePerZone = "use one group for each zone"
+
+// checkExpected says why the pod does not fit the node that the autoscaler expects from the group.
+func (q *inquiry) checkExpected(c *candidate) *finding {
+	var problem *finding
+	for _, node := range q.expectedNodes(c.entry) {
+		if !c.fits && !q.pod.Fits(&node) {
+			problem = &finding{reason: NoGroupFits}
+			continue
+		}
+		misfits, neighbours := q.pod.Misfits(&node), q.checkNeighbours(&node)
+		switch {
+		case len(misfits) == 0 && neighbours == nil:
+			return q.devices.shortfall(c.entry)
+		case len(c.entry.Node.Zones) > 0 && (len(misfits) == 0 || fit.IsZoneLabel(misfits[0].Label())):
+			problem = found(WrongZone, "the autoscaler expects its next node in %s, where the pod %s",
+				node.Labels[corev1.LabelTopologyZone], cmp.Or(misfits.String(), cmp.Or(neighbours, &finding{}).message)).
+				withFix(onePerZone + ", since the autoscaler goes by a group's first zone or by one of its nodes")
+		case len(misfits) == 0:
+			problem = neighbours.after("as the autoscaler sees it, the pod ")
+		default:
+			problem = found(WrongTags, "as the autoscaler sees it, the pod %s", misfits).withFix("%s", q.tagFix(c.entry, misfits[0], true))
+		}
+	}
+	return problem
+}
+
+// expectedNodes returns what the autoscaler may take for a new node: a copy of any live node, or else the group's template.
+func (q *inquiry) expectedNodes(entry *inventory.Entry) []fit.Node {
+	flags := q.autoscaler.Flags
+	if !entry.Ready {
+		template := *entry.Template
+		template.Taints = slices.DeleteFunc(slices.Clone(template.Taints), func(t corev1.Taint) bool { return flags.IgnoresTaint(t.Key) })
+		return []fit.Node{template}
+	}
+	offered := maps.Clone(entry.Node.Allocatable)
+	for _, gap := range entry.Health.Gaps {
+		if gap.Reason == inventory.NotOffered {
+			delete(offered, gap.Resource)
+		}
+	}
+	// Up to 1.35 it adds the template's resources that the node lacks, unless it balances by label.
+	if minor := q.autoscaler.Minor; minor > 0 && minor <= 35 && len(flags["balancing-label"]) == 0 {
+		own := offered
+		offered = maps.Clone(entry.Template.Allocatable)
+		maps.Copy(offered, own)
+	}
+	nodes := entry.Reach()
+	for i := range nodes {
+		nodes[i].Allocatable = offered
+	}
+	return nodes
+}
+
+// checkSettings finds a flag that keeps the autoscaler from growing the group.
+func (q *inquiry) checkSettings(entry *inventory.Entry) *finding {
+	switch limit := entry.Health.Limit; {
+	case limit != "":
+		return found(ClusterLimit, "one more node would pass the autoscaler's limit %s", limit).withFix("raise that limit")
+	case !entry.Ready && q.autoscaler.Flags.Enabled("enable-csi-node-aware-scheduling", false):
+		return found(NeedsLiveNode, "with --enable-csi-node-aware-scheduling the autoscaler cannot grow an empty group").
+			withFix("remove that flag, or keep one node in the group")
+	default:
+		return nil
+	}
+}

@@ -1,0 +1,149 @@
+package verdict
+
+import (
+	"cmp"
+	"errors"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/duration"
+
+	"github.com/nodewake/nodewake/internal/autoscaler"
+	"github.com/nodewake/nodewake/internal/cluster"
+	"github.com/nodewake/nodewake/internal/fit"
+	"github.com/nodewake/nodewake/internal/inventory"
+	"github.com/nodewake/nodewake/internal/routing"
+)
+
+// Judge gives the verdicts for one moment. It is for one goroutine.
+type Judge struct {
+	// Snapshot has what Kubernetes said. It needs no groups, and any of its parts may be missing.
+	Snapshot *cluster.Snapshot
+	// Inventory has the groups. It is nil if nothing is known of them.
+	Inventory *inventory.Inventory
+	// Routing finds the objects that pods refer to.
+	Routing routing.Cluster
+	// Peers are the pods that are to be created together with the templates.
+	Peers []fit.PodIdentity
+
+	// These are worked out when they are first needed.
+	nodes     map[string]*corev1.Node
+	arrivals  *arrivals
+	repellers []repeller
+}
+
+// New returns a judge that takes all from the snapshot. Failed launches count only for groups whose activities it has.
+func New(s *cluster.Snapshot) *Judge {
+	j := &Judge{Snapshot: s, Routing: s.Routing}
+	if s.NodeGroups.Err == nil {
+		j.Inventory = s.Inventory()
+	}
+	return j
+}
+
+// Pod judges a pod that exists.
+func (j *Judge) Pod(pod *corev1.Pod) Result { return j.judge(pod, true) }
+
+// Template judges a pod that is yet to be created. Give it what admission would add, such as its priority and its pool's selector.
+func (j *Judge) Template(pod *corev1.Pod) Result { return j.judge(pod, false) }
+
+// inquiry holds what the checks of one pod share.
+type inquiry struct {
+	*Judge
+
+	object     *corev1.Pod
+	exists     bool
+	pod        *fit.Pod
+	now        time.Time
+	autoscaler inventory.Autoscaler
+
+	// unschedulable keeps the pod off every node. passedOver only keeps the autoscaler from adding one.
+	unschedulable, passedOver *finding
+	// doubts turn Wakes into Unknown.
+	doubts []*finding
+	// delay is how much longer the autoscaler ignores the pod.
+	delay   time.Duration
+	devices deviceClaims
+	// neighbours is nil if other pods were not looked at.
+	neighbours *neighbours
+	groups     []*candidate
+
+	result Result
+}
+
+func (j *Judge) judge(pod *corev1.Pod, exists bool) Result {
+	q := &inquiry{Judge: j, object: pod, exists: exists, now: j.Snapshot.Now, result: Result{Groups: []Group{}}}
+	volumes := j.Routing.PodVolumes(pod)
+	q.pod = fit.NewPod(pod, volumes...)
+	if !routing.OnFargate(pod) {
+		q.findAutoscaler()
+		if pod.Spec.NodeName == "" {
+			q.unschedulable = cmp.Or(q.checkGates(), q.checkVolumes(volumes), q.checkDeviceClaims())
+			q.passedOver = cmp.Or(q.passedOver, q.checkPassedOver())
+			q.findNeighbours()
+		}
+		q.judgeEntries()
+	}
+	q.result.Verdict = q.conclude()
+	return q.result
+}
+
+func (q *inquiry) doubt(f *finding) { q.doubts = append(q.doubts, f) }
+
+var errNotRead = errors.New("they were not read")
+
+// need returns why the snapshot lacks one of the parts, or nil. It notes the parts that were never asked for.
+func (q *inquiry) need(parts cluster.Parts) error {
+	s := q.Snapshot
+	if missing := parts &^ s.Parts; missing != 0 {
+		q.result.Missing |= missing
+		return errNotRead
+	}
+	return cmp.Or(errIf(parts&cluster.Nodes, s.Nodes.Err), errIf(parts&cluster.AllPods, s.Pods.Err),
+		errIf(parts&cluster.DaemonSets, s.DaemonSets.Err), errIf(parts&cluster.Autoscaler, s.Deployments.Err))
+}
+
+func errIf(needed cluster.Parts, err error) error {
+	if needed == 0 {
+		return nil
+	}
+	return err
+}
+
+// findAutoscaler prefers what the cluster shows now to what the inventory says.
+func (q *inquiry) findAutoscaler() {
+	q.autoscaler = q.Snapshot.AutoscalerSummary()
+	if q.need(cluster.Autoscaler) != nil && q.Inventory != nil && q.Inventory.Autoscaler != nil {
+		q.autoscaler = *q.Inventory.Autoscaler
+	}
+}
+
+// marked reports whether a scheduler has tried every live node for the pod, and found none.
+func (q *inquiry) marked() bool { return q.exists && autoscaler.Unschedulable(q.object) != nil }
+
+// age is 0 for a template.
+func (q *inquiry) age() time.Duration {
+	if created := q.object.CreationTimestamp; q.exists && !created.IsZero() {
+		return q.now.Sub(created.Time)
+	}
+	return 0
+}
+
+func (q *inquiry) ago(t time.Time) string {
+	return duration.HumanDuration(max(q.now.Sub(t), 0)) + " ago"
+}
+
+// describePod is a fix that points to the pod's events.
+func (q *inquiry) describePod() string {
+	return "see the events in: kubectl describe pod -n " + q.object.Namespace + " " + q.object.Name
+}
+
+func (j *Judge) node(name string) *corev1.Node {
+	if j.nodes == nil {
+		j.nodes = make(map[string]*corev1.Node, len(j.Snapshot.Nodes.Value))
+		for _, node := range j.Snapshot.Nodes.Value {
+			j.nodes[node.Name] = node
+		}
+	}
+	return j.nodes[name]
+}

@@ -1,0 +1,63 @@
+package verdict
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/nodewake/nodewake/internal/cluster"
+	"github.com/nodewake/nodewake/internal/fit"
+	"github.com/nodewake/nodewake/internal/inventory"
+	"github.com/nodewake/nodewake/internal/nodemodel"
+	"github.com/nodewake/nodewake/internal/text"
+)
+
+// findRoom looks for a live node with room for a pod that no scheduler has turned down.
+// It returns false if there is surely none.
+func (q *inquiry) findRoom() (Verdict, bool) {
+	if q.marked() || q.passedOver != nil && q.passedOver.reason == NotMarked {
+		return Verdict{}, false
+	}
+	var ready []string
+	for _, entry := range q.Inventory.Entries {
+		if entry.Ready && entry.Closed == "" && q.pod.Fits(&entry.Node) && q.devices.shortfall(&entry) == nil && !q.lacksResource(&entry) {
+			ready = append(ready, entry.Name)
+		}
+	}
+	_, byName := q.object.Spec.NodeSelector[corev1.LabelHostname]
+	if len(ready) == 0 && !byName && fit.RequiredAffinity(&q.object.Spec) == nil {
+		return Verdict{}, false
+	}
+	if q.need(cluster.Nodes|cluster.AllPods) != nil || q.devices.any {
+		return found(RoomUnknown, "no node would be added for the pod, and it is not known whether %s has room for it", text.Some(ready, 3)).
+			withFix("see below why no group wakes").verdict(Unknown), len(ready) > 0
+	}
+	at := slices.IndexFunc(q.Snapshot.Nodes.Value, q.hasRoom)
+	switch {
+	case at < 0:
+		return Verdict{}, false
+	case q.exists:
+		return found(Scheduling, "node %s has room for the pod, which waits for the scheduler", q.Snapshot.Nodes.Value[at].Name).verdict(Starting), true
+	default:
+		return found(NodeHasRoom, "node %s has room for the pod now", q.Snapshot.Nodes.Value[at].Name).verdict(Running), true
+	}
+}
+
+func (q *inquiry) lacksResource(entry *inventory.Entry) bool {
+	return slices.ContainsFunc(entry.Health.Gaps, func(gap inventory.Gap) bool { return gap.Reason == inventory.NotOffered && q.needs(gap) })
+}
+
+// hasRoom leaves out the pods that are ending, and those that this one would preempt.
+func (q *inquiry) hasRoom(node *corev1.Node) bool {
+	live := fit.Node{Labels: node.Labels, Taints: node.Spec.Taints, Allocatable: node.Status.Allocatable}
+	if !nodemodel.IsOpen(node) || node.Labels["eks.amazonaws.com/compute-type"] == "fargate" || !q.pod.Fits(&live) {
+		return false
+	}
+	for _, pod := range q.Snapshot.PodsOn(node) {
+		if pod.DeletionTimestamp == nil && priorityOf(pod) >= priorityOf(q.object) {
+			live.Daemons = fit.RequestsOf(pod).AddTo(live.Daemons)
+			live.DaemonPorts = append(live.DaemonPorts, fit.HostPorts(&pod.Spec)...)
+		}
+	}
+	return q.pod.Fits(&live) && q.checkNeighbours(&live) == nil
+}
