@@ -84,7 +84,7 @@ func (c Cluster) addInstances(h *Health, g Group, launches []Launch) {
 		id := aws.ToString(member.InstanceId)
 		instance := Instance{ID: id, Node: c.Nodes[id], Launched: launched[id]}
 		if instance.Node != nil {
-			instance.Launched = cmp.Or(instance.Launched, instance.Node.CreationTimestamp.Time)
+			instance.Launched = earliestSign(instance.Node, instance.Launched)
 		}
 		instance.Overdue = !instance.Launched.IsZero() && c.Now.Sub(instance.Launched) > g.StartTimeout
 		switch instance.Stage = c.stageOf(instance.Node, g.Device); {
@@ -101,6 +101,17 @@ func (c Cluster) addInstances(h *Health, g Group, launches []Launch) {
 	if len(h.Starting) > 0 && h.Starting[0].Overdue && h.Starting[0].Launched.After(newestStarted) {
 		h.Problems = append(h.Problems, h.Starting[0].Problem(c.Now))
 	}
+}
+
+// earliestSign is when an instance is first known to have run. It may have joined the group after it became a node.
+func earliestSign(node *corev1.Node, launched time.Time) time.Time {
+	earliest := cmp.Or(launched, node.CreationTimestamp.Time)
+	for _, condition := range node.Status.Conditions {
+		if since := condition.LastTransitionTime.Time; !since.IsZero() && earliest.Sub(since) > firstReport {
+			earliest = since
+		}
+	}
+	return earliest
 }
 
 // age is 0 where it is unknown, since such an instance is most likely new.

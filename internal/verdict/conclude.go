@@ -36,8 +36,8 @@ func (q *inquiry) conclude() Verdict {
 	}
 	// A node that is on its way was asked for by other pods, so a template is judged by what it would wake itself.
 	if q.exists && q.passedOver == nil {
-		if coming := q.findComingNode(); coming != nil {
-			return coming.verdict(Starting)
+		if v, ok := q.findComingNode(); ok {
+			return v
 		}
 	}
 	if v, ok := q.findWaking(); ok {
@@ -47,8 +47,8 @@ func (q *inquiry) conclude() Verdict {
 		return v
 	}
 	if q.passedOver == nil || q.passedOver.reason != NotMarked {
-		if coming := q.findComingNode(); coming != nil {
-			return coming.verdict(Starting)
+		if v, ok := q.findComingNode(); ok {
+			return v
 		}
 	}
 	return q.concludeNoNode()

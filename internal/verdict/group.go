@@ -175,7 +175,7 @@ func (q *inquiry) expectedNodes(entry *inventory.Entry) []fit.Node {
 	}
 	offered := maps.Clone(entry.Node.Allocatable)
 	for _, gap := range entry.Health.Gaps {
-		if gap.Reason == inventory.NotOffered {
+		if gap.Reason == inventory.NotOffered && !awaitsDevice(&entry.Health) {
 			delete(offered, gap.Resource)
 		}
 	}

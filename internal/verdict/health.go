@@ -15,6 +15,8 @@ import (
 // failureDoubt is how long a failed launch leaves the next one in doubt, unless one succeeds.
 const failureDoubt = 24 * time.Hour
 
+const grantActivities = "grant autoscaling:DescribeScalingActivities"
+
 var healthFixes = map[health.Reason]string{
 	health.NoCapacity:    "add a group with another instance type, zone or capacity type, or wait until AWS has capacity",
 	health.QuotaExceeded: "request a higher EC2 vCPU quota in Service Quotas, or stop other instances under that quota",
@@ -55,7 +57,7 @@ func (q *inquiry) checkHealth(c *candidate) *finding {
 	case last != nil && q.now.Sub(last.Time) < failureDoubt:
 		c.doubt = q.describeProblem(c.entry, last)
 	case h.LaunchesUnread:
-		c.doubt = found(NotChecked, "the group's launches could not be read").withFix("grant autoscaling:DescribeScalingActivities")
+		c.doubt = found(NotChecked, "the group's launches could not be read").withFix(grantActivities)
 	}
 	return nil
 }
@@ -89,17 +91,21 @@ func (q *inquiry) checkGaps(c *candidate) *finding {
 		}
 		f := gapFindings[gap.Reason]
 		f.message = "needs " + string(gap.Resource) + ", but " + gap.Message
-		awaitsDevice := h.Newest != nil && h.Newest.Stage == health.AwaitingDevice
-		if gap.Reason == inventory.PluginNotFound || gap.Reason == inventory.NotOffered && awaitsDevice && !h.Newest.Overdue {
+		if gap.Reason == inventory.PluginNotFound || gap.Reason == inventory.NotOffered && awaitsDevice(h) {
 			c.doubt = cmp.Or(c.doubt, f.after("the pod "))
 			continue
 		}
-		if awaitsDevice && h.Newest.Overdue {
+		if h.Newest != nil && h.Newest.Stage == health.AwaitingDevice && h.Newest.Overdue {
 			f.message += ": " + h.Newest.Problem(q.now).Message
 		}
 		return &f
 	}
 	return nil
+}
+
+// awaitsDevice reports whether the group's newest node still has time to get its device.
+func awaitsDevice(h *inventory.Health) bool {
+	return h.Newest != nil && h.Newest.Stage == health.AwaitingDevice && !h.Newest.Overdue
 }
 
 func (q *inquiry) needs(gap inventory.Gap) bool {

@@ -56,10 +56,10 @@ func (j *Judge) planArrivals() *arrivals {
 }
 
 // findComingNode describes a node that is on its way and will have room for the pod.
-func (q *inquiry) findComingNode() *finding {
+func (q *inquiry) findComingNode() (Verdict, bool) {
 	coming := slices.DeleteFunc(slices.Clone(q.groups), func(c *candidate) bool { return !c.fits || comingNodes(&c.entry.Health) == 0 })
 	if len(coming) == 0 || !q.Inventory.Fresh(q.now) {
-		return nil
+		return Verdict{}, false
 	}
 	if q.Snapshot.Parts&(cluster.UnscheduledPods|cluster.AllPods) == 0 {
 		q.result.Missing |= cluster.UnscheduledPods
@@ -70,27 +70,30 @@ func (q *inquiry) findComingNode() *finding {
 	node, waiting := q.arrivals.nodeFor[q.object.UID]
 	for _, c := range coming {
 		if waiting && q.exists && node == &c.entry.Node || (!waiting || !q.exists) && q.arrivals.unclaimed[&c.entry.Node] {
-			return q.describeStage(c.entry)
+			return q.describeStage(c.entry), true
 		}
 	}
-	return nil
+	return Verdict{}, false
 }
 
-func (q *inquiry) describeStage(entry *inventory.Entry) *finding {
-	instance := entry.Health.Newest
-	if instance == nil || entry.Health.Coming == 0 {
-		return found(Launching, "group %s is launching an instance that can run the pod", entry.Name)
+func (q *inquiry) describeStage(entry *inventory.Entry) Verdict {
+	instance, group := entry.Health.Newest, entry.Name
+	switch {
+	case instance == nil && entry.Health.LaunchesUnread:
+		return found(NotChecked, "group %s was asked for an instance, but its launches could not be read", group).
+			withFix(grantActivities).verdict(Unknown)
+	case instance == nil || entry.Health.Coming == 0:
+		return found(Launching, "group %s is launching an instance that can run the pod", group).verdict(Starting)
+	case instance.Launched.IsZero():
+		return found(NotChecked, "instance %s of group %s has no node, and it is not known when it started", instance.ID, group).verdict(Unknown)
 	}
-	started := ""
-	if !instance.Launched.IsZero() {
-		started = ", started " + q.ago(instance.Launched) + ","
-	}
+	started := q.ago(instance.Launched)
 	switch instance.Stage {
 	case health.Joining:
-		return found(Joining, "instance %s of group %s%s is joining the cluster", instance.ID, entry.Name, started)
+		return found(Joining, "instance %s of group %s started %s and is joining the cluster", instance.ID, group, started).verdict(Starting)
 	case health.NotReady:
-		return found(Joining, "node %s of group %s%s is not ready yet", instance.Node, entry.Name, started)
+		return found(Joining, "node %s of group %s started %s and is not ready yet", instance.Node, group, started).verdict(Starting)
 	default:
-		return found(AwaitingDevice, "node %s of group %s%s is ready and waits for its device", instance.Node, entry.Name, started)
+		return found(AwaitingDevice, "node %s of group %s started %s and waits for its device", instance.Node, group, started).verdict(Starting)
 	}
 }
