@@ -73,16 +73,20 @@ func (q *inquiry) groupsWhere(test func(*candidate) bool) []*candidate {
 	return slices.DeleteFunc(slices.Clone(q.groups), func(c *candidate) bool { return !test(c) })
 }
 
-// nameGroups gives a phrase such as "group a or b", and notes that the verdict is about them.
+// nameGroups gives a phrase such as "groups a and b", and notes that the verdict is about them.
 func (q *inquiry) nameGroups(groups []*candidate) string {
 	q.result.Quoted = nil
 	for _, c := range groups {
 		q.result.Quoted = append(q.result.Quoted, c.entry.Name)
 	}
-	if len(groups) == 1 {
-		return "group " + groups[0].entry.Name
+	switch names, last := q.result.Quoted, len(groups)-1; {
+	case last == 0:
+		return "group " + names[0]
+	case last < 3:
+		return "groups " + strings.Join(names[:last], ", ") + " and " + names[last]
+	default:
+		return "groups " + text.Some(names, 2)
 	}
-	return "groups " + text.Some(q.result.Quoted, 3)
 }
 
 // findWaking returns false if nothing would add a node for the pod.

@@ -43,6 +43,7 @@ func TestExplain(t *testing.T) {
 		cluster: rig.NewCluster(t, rig.ClusterOptions{}), config: pinningPools,
 	}
 	require.NoError(t, s.cluster.Apply(t.Context(), boundClaim("us-east-1b")+greedyDaemonSet))
+	s.cluster.AddDaemonSets(t, rig.DevicePlugin("nvidia-device-plugin", "g5.xlarge"))
 	scratch, large := jobAsking("scratch", "nvidia.com/gpu: 1, ephemeral-storage: 10Gi"), jobAsking("large", "nvidia.com/gpu: 4")
 
 	command := s.command(t, "explain", "-f", "-")
@@ -50,22 +51,26 @@ func TestExplain(t *testing.T) {
 	result := rig.Run(t, command)
 	assert.Equal(t, 1, result.ExitCode)
 	assert.Equal(t, `Job default/scratch
+  Blocked: The pod fits groups gpu-a and gpu-b, but as the autoscaler sees it,
+  the pod asks for 10Gi ephemeral-storage, g5.xlarge has none.
+  Fix: Run nodewake sync, which corrects the group's tags.
+
   pool   gpu, by match[0] (resources)
   adds   nodeSelector usage=gpu
          toleration for dedicated=gpu:NoSchedule
 
   FITS  WAKES  GROUP
   yes   no     gpu-a, gpu-b
-                 as the autoscaler sees it, the pod asks for 10Gi
-                 ephemeral-storage, g5.xlarge has none. To fix: run nodewake
-                 sync, which corrects the group's tags
+                 see above
   no    no     general
                  needs label usage=gpu, the node has no such label; asks for 1
                  nvidia.com/gpu, m5.large has none
 
-  This pod has nowhere to go.
-
 Job default/large
+  Blocked: No group can run the pod: on groups gpu-a and gpu-b it asks for 4
+  nvidia.com/gpu, g5.xlarge has 1.
+  Fix: Ask for less, or add a group whose nodes have that much.
+
   pool   gpu, by match[0] (resources)
          not pinned: no group of the pool can run it; on gpu-a it asks for 4
          nvidia.com/gpu, g5.xlarge has 1
@@ -76,9 +81,7 @@ Job default/large
   no    no     general
                  asks for 4 nvidia.com/gpu, m5.large has none
   no    no     gpu-a, gpu-b
-                 asks for 4 nvidia.com/gpu, g5.xlarge has 1
-
-  This pod has nowhere to go.
+                 see above
 `, result.Stdout)
 
 	namespace := s.cluster.Namespace(t, nil)
