@@ -20,10 +20,9 @@ const (
 
 	// These only cost time.
 
-	SlowLoops          Reason = "SlowLoops"
-	ClusterWideDelay   Reason = "ClusterWideDelay"
-	LongDelayAfterAdd  Reason = "LongDelayAfterAdd"
-	ScaleDownTurnedOff Reason = "ScaleDownTurnedOff"
+	SlowLoops         Reason = "SlowLoops"
+	ClusterWideDelay  Reason = "ClusterWideDelay"
+	LongDelayAfterAdd Reason = "LongDelayAfterAdd"
 )
 
 // FlagGap is a flag that the autoscaler lacks, or has with a value that gets in the way.
@@ -44,13 +43,13 @@ func WakeGaps(flags autoscaler.Flags, minor uint) []FlagGap {
 	if !slices.ContainsFunc(listFlag(flags, "bypassed-scheduler-names"), func(name string) bool { return !strings.Contains(name, "$") }) {
 		gaps = append(gaps, FlagGap{
 			Reason: NoBypass, Blocks: true, Fix: "add --bypassed-scheduler-names=" + SchedulerName,
-			Cost: "the autoscaler waits 30s before it acts for a GPU pod, and each group without capacity costs about a minute",
+			Cost: "a GPU pod waits 30s before a node is asked for, and each group without capacity costs about a minute",
 		})
 	}
 	if delay := flags.Last("new-pod-scale-up-delay"); durationFlag(flags, "new-pod-scale-up-delay", 0) != 0 {
 		gaps = append(gaps, FlagGap{
 			Reason: NewPodDelay, Blocks: true, Fix: "remove --new-pod-scale-up-delay",
-			Cost: "the autoscaler waits " + delay + " for each new pod, and would wait as long again for each stand-in",
+			Cost: "each new pod waits " + delay + ", and each stand-in would wait as long again",
 		})
 	}
 	if allowed := listFlag(flags, "allowed-scheduler-names"); len(allowed) > 0 {
@@ -59,7 +58,7 @@ func WakeGaps(flags autoscaler.Flags, minor uint) []FlagGap {
 			names := strings.Join(missing, ",")
 			gaps = append(gaps, FlagGap{
 				Reason: SchedulerNotAllowed, Blocks: true, Fix: "add --allowed-scheduler-names=" + names,
-				Cost: "the autoscaler ignores the pods of " + names,
+				Cost: "the pods of " + names + " get no node",
 			})
 		}
 	}
@@ -74,9 +73,6 @@ func WakeGaps(flags autoscaler.Flags, minor uint) []FlagGap {
 
 // IdleGaps lists what keeps an autoscaler from removing a node after the given idleTimeout.
 func IdleGaps(flags autoscaler.Flags, idleTimeout time.Duration) []FlagGap {
-	if !flags.Enabled("scale-down-enabled", true) {
-		return []FlagGap{{Reason: ScaleDownTurnedOff, Fix: "remove --scale-down-enabled=false", Cost: "no idle node is ever removed"}}
-	}
 	var gaps []FlagGap
 	delay := durationFlag(flags, "scale-down-delay-after-add", 10*time.Minute)
 	if delay != 0 && !flags.Enabled("scale-down-delay-type-local", false) {

@@ -44,7 +44,6 @@ func TestIdleGaps(t *testing.T) {
 		"--scale-down-delay-type-local":   {LongDelayAfterAdd},
 		"--scale-down-delay-after-add=2m": {ClusterWideDelay},
 		"--scale-down-delay-after-add=0s": nil,
-		"--scale-down-enabled=false":      {ScaleDownTurnedOff},
 	} {
 		assert.Equal(t, want, reasonsOf(IdleGaps(autoscaler.ParseFlags([]string{line}), 2*time.Minute)), line)
 	}

@@ -132,6 +132,22 @@ func TestOnlyTheMissingNodesFallBack(t *testing.T) {
 	w.fail("a", rig.NoOnDemandCapacity)
 	w.fail("a", rig.NoOnDemandCapacity)
 	w.expect(tick, standIns{"p1": {"b"}, "p2": {"b"}}, "p0", "p1", "p2")
+
+	// AWS may show the activity before the group lists its instance.
+	w.group("a").ASG.Instances = nil
+	w.expect(5*time.Second, standIns{"p1": {"b"}, "p2": {"b"}}, "p0", "p1", "p2")
+}
+
+func TestAPodTriesEveryGroupBeforeItTriesOneAgain(t *testing.T) {
+	w := newWorld(t, preferAB, "a", "b", "c")
+	w.addPod("p")
+	for _, group := range []string{"a", "b"} {
+		w.run(time.Second)
+		w.fail(group, rig.NoSpotCapacity)
+	}
+	w.Now = w.Now.Add(4 * time.Minute)
+	w.memory = Memory{}
+	w.expect(5*time.Second, standIns{"p": {"c"}}, "p")
 }
 
 func TestStandInsCoverThePodsOnComingNodesOfTheirGroups(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
+	asgtypes "github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/nodewake/nodewake/internal/autoscaler"
@@ -86,6 +87,17 @@ func (g *group) requestState(now time.Time) request {
 	default:
 		return requestOpen
 	}
+}
+
+// unlistedInstances counts the instances that have just been launched, and that AWS does not yet list in their group.
+func (d *decision) unlistedInstances(g *group) (count int) {
+	for _, launch := range health.Launches(d.Snapshot.Activities[g.Name].Value) {
+		listed := slices.ContainsFunc(g.ASG.Instances, func(i asgtypes.Instance) bool { return aws.ToString(i.InstanceId) == launch.Instance })
+		if launch.Instance != "" && !listed && d.now.Sub(launch.Start) < requestLife {
+			count++
+		}
+	}
+	return count
 }
 
 // problemFor returns what keeps a new node of the group from serving the pod, or nil.

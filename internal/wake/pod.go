@@ -18,7 +18,7 @@ import (
 const (
 	// batchPause is how long a pool must have had no new pod before its new pods are decided. The autoscaler
 	// chooses better sizes when it sees a workload's pods together.
-	batchPause = 400 * time.Millisecond
+	batchPause = 250 * time.Millisecond
 	// batchLimit is the longest that a new pod waits for others, or for its groups to be read.
 	batchLimit = 2 * time.Second
 	// handOver is how long before the end of a user's own delay the hold takes over.

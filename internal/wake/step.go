@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/nodewake/nodewake/internal/autoscaler"
-	"github.com/nodewake/nodewake/internal/health"
 )
 
 // Step is where a waiting pod stands. Its values appear in logs and metrics.
@@ -100,43 +99,5 @@ func (d *decision) chooseStep(p *pod) {
 		p.step, p.stepGroups = Asking, names(p.targets)
 	default:
 		p.step = Unaided
-	}
-}
-
-// rank is a group's place in the order of the pod's pool. Groups outside the pool come last.
-func (p *pod) rank(g *group) int {
-	if p.config == nil {
-		return 0
-	}
-	order := p.config.Preferences()
-	if len(p.config.NodeSelector) > 0 && !slices.Contains(g.Pools, p.config) {
-		return len(order) + 1
-	}
-	return g.Rank(order)
-}
-
-// rankGroups sets the pod's targets and its trouble.
-func (p *pod) rankGroups() {
-	var best int
-	for _, g := range p.askable {
-		switch rank := p.rank(g); {
-		case g.problemFor(p.needs) != nil:
-		case len(p.targets) == 0 || rank < best:
-			p.targets, best = []*group{g}, rank
-		case rank == best:
-			p.targets = append(p.targets, g)
-		}
-	}
-	for _, g := range p.groups {
-		problem := g.problemFor(p.needs)
-		if problem == nil || autoscalerKnows(problem) && g.request != requestFailed || len(p.targets) > 0 && p.rank(g) > best {
-			continue
-		}
-		if p.trouble == nil || problem.Time.After(p.trouble.Time) {
-			p.trouble = &health.Problem{Reason: problem.Reason, Message: problem.Message, Time: problem.Time, SeenOn: problem.SeenOn}
-			if problem.SeenOn == "" {
-				p.trouble.SeenOn = g.Name
-			}
-		}
 	}
 }

@@ -58,9 +58,13 @@ func (d *decision) readSupply(pods []*pod) supply {
 		}
 	}
 	for _, g := range d.groups {
-		if wanted[g] && g.request == requestOpen {
+		switch {
+		case !wanted[g]:
+		case g.request == requestOpen:
 			s.coming = append(s.coming, d.comingRoom(g, AwaitingLaunch, g.Health.Unlaunched))
-		} else if wanted[g] && g.request == requestStalled {
+		case g.request == requestFailed:
+			s.coming = append(s.coming, d.comingRoom(g, AwaitingLaunch, min(d.unlistedInstances(g), g.Health.Unlaunched)))
+		case g.request == requestStalled:
 			s.stalled = append(s.stalled, d.comingRoom(g, LaunchStalled, g.Health.Unlaunched))
 		}
 	}

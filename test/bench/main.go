@@ -28,8 +28,9 @@ var (
 var (
 	sections = map[string]func(context.Context) error{
 		"admission": admission, "apiserver": apiServer, "sync": syncCalls, "scale": scale, "endurance": endurance, "wake": wake,
+		"decision": decision,
 	}
-	allSections = []string{"admission", "apiserver", "sync", "scale", "wake", "endurance"}
+	allSections = []string{"admission", "apiserver", "sync", "scale", "decision", "wake", "endurance"}
 )
 
 func main() {

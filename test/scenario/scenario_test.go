@@ -15,23 +15,15 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
+// twinCases run with and without nodewake, beside an autoscaler with its default flags and the priority expander.
+var twinCases = []scenario.Scenario{scenario.OnePod, scenario.EightPods, scenario.DrySpot}
+
 func TestTheBaselineFallsBackByPriority(t *testing.T) {
 	t.Parallel()
-	site := scenario.New(t, scenario.Options{Baseline: true, Speedup: 20}, scenario.EightPods, scenario.DrySpot, scenario.OneInstanceLeft)
+	site := scenario.New(t, scenario.Options{Baseline: true, Speedup: speedup(20)}, twinCases...)
 	results, err := site.Run(t.Context(), rig.Patience)
 	require.NoError(t, err)
 	for _, result := range results {
 		assert.NoError(t, result.Err())
 	}
-}
-
-func TestTheChartWakesAGroup(t *testing.T) {
-	t.Parallel()
-	site := scenario.New(t, scenario.Options{Speedup: 20}, scenario.OnePod, scenario.EightPods)
-	results, err := site.Run(t.Context(), rig.Patience)
-	require.NoError(t, err)
-	for _, result := range results {
-		assert.NoError(t, result.Err())
-	}
-	assert.NotContains(t, site.Logs(), "is forbidden: User", "the chart grants too little")
 }

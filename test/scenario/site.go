@@ -11,11 +11,9 @@ import (
 
 	ekstypes "github.com/aws/aws-sdk-go-v2/service/eks/types"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/nodewake/nodewake/internal/accelerator"
 	"github.com/nodewake/nodewake/internal/autoscaler"
-	"github.com/nodewake/nodewake/internal/steering"
 	"github.com/nodewake/nodewake/test/rig"
 	"github.com/nodewake/nodewake/test/rig/clusterautoscaler"
 	"github.com/nodewake/nodewake/test/rig/kubelet"
@@ -27,6 +25,8 @@ type Options struct {
 	Baseline bool
 	// OwnAutoscaler runs nodewake beside an autoscaler that is not the chart's, and has only the flags in Autoscaler.
 	OwnAutoscaler bool
+	// ByPriority gives that autoscaler the priority expander and its list, as in the baseline.
+	ByPriority bool
 	// NoSteering is for Values that keep the syncer from steering. The site then does not wait for it to steer.
 	NoSteering bool
 	// Autoscaler's Flags are added to those of the chart or of the baseline.
@@ -125,8 +125,10 @@ func (s *Site) prepare(ctx context.Context) (err error) {
 			return fmt.Errorf("scenario %s: %w", scenario.Name, err)
 		}
 	}
-	if s.options.Baseline {
-		return s.configureByHand(ctx)
+	if s.options.Baseline || s.options.ByPriority {
+		if err := s.configureByHand(ctx); err != nil || s.options.Baseline {
+			return err
+		}
 	}
 	return s.installNodewake(ctx)
 }
@@ -185,45 +187,4 @@ func (s Scenario) nodeGroup(g Group) rig.NodeGroup {
 		group.Labels[autoscaler.LabelAccelerator], _, _ = strings.Cut(g.InstanceType, ".")
 	}
 	return group
-}
-
-// StartAutoscaler starts the autoscaler, and waits for its first loop.
-func (s *Site) StartAutoscaler(ctx context.Context) (err error) {
-	options := s.options.Autoscaler
-	options.Flags = s.autoscalerFlags()
-	options.Timers.Refresh = cmp.Or(options.Timers.Refresh, s.scaled(time.Minute))
-	options.Timers.NewPodWait = cmp.Or(options.Timers.NewPodWait, s.scaled(2*time.Second))
-	options.Timers.NewGPUPodWait = cmp.Or(options.Timers.NewGPUPodWait, s.scaled(30*time.Second))
-	if !s.options.Baseline && !s.options.OwnAutoscaler {
-		options.Installed.Namespace, options.Installed.Name = Namespace, release+"-autoscaler"
-	}
-	if s.Autoscaler, err = clusterautoscaler.Start(ctx, s.Cluster, s.AWS, options); err != nil {
-		return err
-	}
-	s.cleanups = append(s.cleanups, s.Autoscaler.Stop)
-	if s.options.Baseline || s.options.OwnAutoscaler || s.options.NoSteering {
-		return nil
-	}
-	return s.AwaitSteering(ctx, steering.Steering)
-}
-
-// AwaitSteering waits until the syncer reports this state.
-func (s *Site) AwaitSteering(ctx context.Context, want steering.Reason) error {
-	return rig.Until(ctx, func() error {
-		signal, err := s.Client.CoordinationV1().Leases(Namespace).Get(ctx, steering.SignalName, metav1.GetOptions{})
-		if state := steering.StateOf(signal, time.Now()); err == nil && state.Reason != want {
-			return fmt.Errorf("the syncer reports %+v, not %s", state, want)
-		}
-		return err
-	})
-}
-
-func (s *Site) autoscalerFlags() (flags []string) {
-	if s.options.Baseline {
-		flags = append(flags, "--expander=priority,least-waste")
-	}
-	if s.options.Speedup > 1 {
-		flags = append(flags, fmt.Sprint("--scan-interval=", s.scaled(10*time.Second)))
-	}
-	return append(flags, s.options.Autoscaler.Flags...)
 }

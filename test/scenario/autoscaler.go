@@ -1,0 +1,60 @@
+package scenario
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/nodewake/nodewake/internal/steering"
+	"github.com/nodewake/nodewake/test/rig"
+	"github.com/nodewake/nodewake/test/rig/clusterautoscaler"
+)
+
+// StartAutoscaler starts the autoscaler. It waits for its first loop, and for the syncer to steer it if it should.
+func (s *Site) StartAutoscaler(ctx context.Context) error {
+	if err := s.RestartAutoscaler(ctx); err != nil || s.options.Baseline || s.options.OwnAutoscaler || s.options.NoSteering {
+		return err
+	}
+	return s.AwaitSteering(ctx, steering.Steering)
+}
+
+// RestartAutoscaler starts the autoscaler after its Stop, and waits only for its first loop.
+func (s *Site) RestartAutoscaler(ctx context.Context) (err error) {
+	options := s.options.Autoscaler
+	options.Flags = s.autoscalerFlags()
+	options.Timers.Refresh = cmp.Or(options.Timers.Refresh, s.scaled(time.Minute))
+	options.Timers.NewPodWait = cmp.Or(options.Timers.NewPodWait, s.scaled(2*time.Second))
+	options.Timers.NewGPUPodWait = cmp.Or(options.Timers.NewGPUPodWait, s.scaled(30*time.Second))
+	if !s.options.Baseline && !s.options.OwnAutoscaler {
+		options.Installed.Namespace, options.Installed.Name = Namespace, release+"-autoscaler"
+	}
+	if s.Autoscaler, err = clusterautoscaler.Start(ctx, s.Cluster, s.AWS, options); err != nil {
+		return err
+	}
+	s.cleanups = append(s.cleanups, s.Autoscaler.Stop)
+	return nil
+}
+
+// AwaitSteering waits until the syncer reports this state.
+func (s *Site) AwaitSteering(ctx context.Context, want steering.Reason) error {
+	return rig.Until(ctx, func() error {
+		signal, err := s.Client.CoordinationV1().Leases(Namespace).Get(ctx, steering.SignalName, metav1.GetOptions{})
+		if state := steering.StateOf(signal, time.Now()); err == nil && state.Reason != want {
+			return fmt.Errorf("the syncer reports %+v, not %s", state, want)
+		}
+		return err
+	})
+}
+
+func (s *Site) autoscalerFlags() (flags []string) {
+	if s.options.Baseline || s.options.ByPriority {
+		flags = append(flags, "--expander=priority,least-waste")
+	}
+	if s.options.Speedup > 1 {
+		flags = append(flags, fmt.Sprint("--scan-interval=", s.scaled(10*time.Second)))
+	}
+	return append(flags, s.options.Autoscaler.Flags...)
+}
