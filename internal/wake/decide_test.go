@@ -175,7 +175,9 @@ func TestAPlainPodGetsAStandInOnlyIfItsNeighboursMustStayHeld(t *testing.T) {
 	w.addPod("second")
 	w.expect(time.Second, standIns{})
 	removeGPUs(w.join("a", instance))
-	w.expect(3*time.Second, standIns{"second": {"a"}}, "first", "second")
+	w.addPod("third")
+	w.expect(3*time.Second, standIns{"second": {"a"}, "third": {"a"}}, "first", "second", "third")
+	w.expect(30*time.Second, standIns{})
 }
 
 func TestAPodKeepsToTheGroupThatWasAskedForIt(t *testing.T) {

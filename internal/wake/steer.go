@@ -13,12 +13,14 @@ func (d *decision) steer(all cohort) {
 	// A pod that needs no help still gets a stand-in if the pods around it must be held.
 	unseen := c.find(func(p *pod) bool { return p.config != nil && p.room != nil && p.room.unseen })
 	asks := c.has(Asking) || unseen != nil && c.has(Unaided)
+	// The autoscaler grows one group in each loop, so any scale-up for the cohort shows that it is at work.
+	progress := c.find(func(p *pod) bool { return p.previous.step == Asking && p.room != nil }) != nil
 	for _, p := range c {
 		if asks && p.step == Unaided {
 			p.step, p.stepGroups = Asking, names(p.targets)
 		}
 		if p.step == Asking {
-			d.checkAnswer(p, c)
+			d.checkAnswer(p, progress)
 		}
 	}
 
@@ -45,10 +47,8 @@ func (d *decision) steer(all cohort) {
 }
 
 // checkAnswer gives up on an autoscaler that does not act on a pod's stand-in.
-func (d *decision) checkAnswer(p *pod, c cohort) {
+func (d *decision) checkAnswer(p *pod, progress bool) {
 	asked := p.previous.step == Asking && slices.Equal(p.stepGroups, p.previous.stepGroups)
-	// The autoscaler grows one group in each loop, so any scale-up for the cohort shows that it is at work.
-	progress := c.find(func(other *pod) bool { return other.previous.step == Asking && other.step != Asking }) != nil
 	if !asked || progress || !d.State.Steers() {
 		p.stepSince = d.now
 	}
