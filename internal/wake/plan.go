@@ -31,7 +31,7 @@ type Input struct {
 	Unholdable sets.Set[types.UID]
 }
 
-// Plan is what to do now. Apply it in the order of its fields, so that the autoscaler never sees one need twice.
+// Plan is what to do now. Withdraw must be applied first, and Hold before Send, so that the autoscaler never sees one need twice.
 type Plan struct {
 	// Withdraw lists the stand-ins to delete.
 	Withdraw []*corev1.Pod

@@ -24,8 +24,6 @@ import (
 )
 
 const (
-	// concurrentWrites bounds the calls in flight.
-	concurrentWrites = 10
 	// After a burst of MaxPods, releases and events keep to these rates. A hold that is not released lapses.
 	releasesPerSecond, eventsPerSecond = 30, 10
 	// refusalPause is how long a refusal by a policy, a quota or RBAC is believed.
@@ -43,7 +41,6 @@ type writer struct {
 	releases, events *rate.Limiter
 	lastWarning      rate.Sometimes
 
-	mu           sync.Mutex
 	refusedHolds map[types.UID]time.Time
 	// refused is the last refusal of a stand-in or of its owner.
 	refused   error
@@ -60,14 +57,22 @@ func newWriter(client kubernetes.Interface, namespace string, recorder record.Ev
 
 // apply reports whether all of the plan was done. What was not is part of the next plan.
 func (w *writer) apply(ctx context.Context, plan Plan) (complete bool) {
-	withdrawn := each(ctx, plan.Withdraw, w.withdraw)
-	err := errors.Join(withdrawn, each(ctx, plan.Hold, w.hold))
 	releases := plan.Release[:min(len(plan.Release), int(w.releases.Tokens()))]
-	// While an old stand-in exists, a new one or a released pod would ask for the same node again.
-	if withdrawn == nil {
-		w.releases.AllowN(time.Now(), len(releases))
-		err = errors.Join(err, w.send(ctx, plan.Send), each(ctx, releases, w.release))
+	err := each(ctx, plan.Withdraw, w.withdraw)
+	if err != nil {
+		// While an old stand-in exists, a new one or a released pod would ask for the same node again.
+		plan.Send, releases = nil, nil
 	}
+	w.releases.AllowN(time.Now(), len(releases))
+	var writes errgroup.Group
+	writes.Go(func() error { return each(ctx, releases, w.release) })
+	writes.Go(func() error {
+		unheld, err := w.hold(ctx, plan.Hold)
+		// A stand-in must not outlive its pod's hold.
+		standIns := slices.DeleteFunc(slices.Clone(plan.Send), func(s StandIn) bool { return unheld.Has(s.Pod.UID) })
+		return errors.Join(err, w.send(ctx, standIns))
+	})
+	err = errors.Join(err, writes.Wait())
 	for _, event := range plan.Events {
 		if w.events.Allow() {
 			w.recorder.Event(event.Pod, event.Type, event.Reason, event.Message)
@@ -102,23 +107,32 @@ func (w *writer) withdraw(ctx context.Context, standIn *corev1.Pod) error {
 	return ignoreRaces(w.client.CoreV1().Pods(standIn.Namespace).Delete(ctx, standIn.Name, options))
 }
 
-func (w *writer) hold(ctx context.Context, hold Hold) error {
-	err := w.patch(ctx, hold.Pod, steering.HoldPatch(hold.Pod, hold.Until))
-	if isRefusal(err) {
-		w.mu.Lock()
-		defer w.mu.Unlock()
-		w.refusedHolds[hold.Pod.UID] = time.Now()
-	}
-	return err
+// hold returns the pods whose hold could not be set or renewed.
+func (w *writer) hold(ctx context.Context, holds []Hold) (unheld sets.Set[types.UID], err error) {
+	unheld = sets.New[types.UID]()
+	var mu sync.Mutex
+	err = each(ctx, holds, func(ctx context.Context, hold Hold) error {
+		err := w.patch(ctx, hold.Pod, steering.HoldPatch(hold.Pod, hold.Until))
+		mu.Lock()
+		defer mu.Unlock()
+		if err != nil {
+			unheld.Insert(hold.Pod.UID)
+		}
+		if err = ignoreRaces(err); isRefusal(err) {
+			w.refusedHolds[hold.Pod.UID] = time.Now()
+		}
+		return err
+	})
+	return unheld, err
 }
 
 func (w *writer) release(ctx context.Context, pod *corev1.Pod) error {
-	return w.patch(ctx, pod, steering.ReleasePatch(pod))
+	return ignoreRaces(w.patch(ctx, pod, steering.ReleasePatch(pod)))
 }
 
 func (w *writer) patch(ctx context.Context, pod *corev1.Pod, patch []byte, subresources ...string) error {
 	_, err := w.client.CoreV1().Pods(pod.Namespace).Patch(ctx, pod.Name, types.MergePatchType, patch, metav1.PatchOptions{}, subresources...)
-	return ignoreRaces(err)
+	return err
 }
 
 // send creates all the stand-ins before it marks any, because a mark starts a loop of the autoscaler.
@@ -152,7 +166,7 @@ func (w *writer) send(ctx context.Context, standIns []StandIn) (err error) {
 		return err
 	}
 	return each(ctx, pods, func(ctx context.Context, pod *corev1.Pod) error {
-		return w.patch(ctx, pod, steering.UnschedulablePatch(time.Now()), "status")
+		return ignoreRaces(w.patch(ctx, pod, steering.UnschedulablePatch(time.Now()), "status"))
 	})
 }
 
@@ -167,27 +181,4 @@ func (w *writer) refusal(now time.Time) error {
 func (w *writer) unholdable(now time.Time) sets.Set[types.UID] {
 	maps.DeleteFunc(w.refusedHolds, func(_ types.UID, at time.Time) bool { return now.Sub(at) > refusalPause })
 	return sets.New(slices.Collect(maps.Keys(w.refusedHolds))...)
-}
-
-// ignoreRaces drops the errors that mean that the pod has changed or gone. The watch reports that, and starts another decision.
-func ignoreRaces(err error) error {
-	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
-		return nil
-	}
-	return err
-}
-
-// isRefusal reports whether the same call would fail again.
-func isRefusal(err error) bool {
-	return apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || apierrors.IsNotFound(err)
-}
-
-// each writes all the items, a few at a time, and returns the first error.
-func each[T any](ctx context.Context, items []T, write func(context.Context, T) error) error {
-	var writes errgroup.Group
-	writes.SetLimit(concurrentWrites)
-	for _, item := range items {
-		writes.Go(func() error { return write(ctx, item) })
-	}
-	return writes.Wait()
 }

@@ -3,6 +3,7 @@ package scenario
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -38,12 +39,21 @@ func (s *Site) RestartAutoscaler(ctx context.Context) (err error) {
 	return nil
 }
 
-// AwaitSteering waits until the syncer reports this state.
+// AwaitSteering waits until the syncer reports this state and, if it steers, until the webhook has seen that.
 func (s *Site) AwaitSteering(ctx context.Context, want steering.Reason) error {
 	return rig.Until(ctx, func() error {
 		signal, err := s.Client.CoordinationV1().Leases(Namespace).Get(ctx, steering.SignalName, metav1.GetOptions{})
 		if state := steering.StateOf(signal, time.Now()); err == nil && state.Reason != want {
 			return fmt.Errorf("the syncer reports %+v, not %s", state, want)
+		}
+		if err != nil || want != steering.Steering {
+			return err
+		}
+		probe := s.scenarios[0].Pod(0)
+		probe.Name, probe.Spec.Containers[0].Resources.Limits = "probe", oneGPU.List()
+		stored, err := s.Client.CoreV1().Pods(probe.Namespace).Create(ctx, probe, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+		if err == nil && !steering.HasMarker(stored) {
+			return errors.New("the webhook holds no pod")
 		}
 		return err
 	})

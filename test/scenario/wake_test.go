@@ -19,7 +19,7 @@ import (
 
 func TestEachCaseLaunchesOnlyWhatItNeeds(t *testing.T) {
 	t.Parallel()
-	site := observe(t, scenario.Options{Speedup: speedup(5)}, scenario.All()...)
+	site := observe(t, scenario.Options{Speedup: speedup(4)}, scenario.All()...)
 	assert.Empty(t, site.AWS.Calls("autoscaling:DescribeScalingActivities"), "no pod has waited yet")
 	results, err := site.Run(t.Context(), rig.Patience)
 	require.NoError(t, err)
@@ -166,9 +166,10 @@ func everyHoldEnds(t *testing.T, site *observed, c scenario.Scenario) func(*test
 	}
 	pod := site.create(t, c.Pod(0))
 	return func(t *testing.T) {
-		site.awaitStandIn(t, pod)
 		site.awaitEvent(t, c.Name, wake.ReasonLaunchFailed, "NodeNotJoined")
 		site.awaitRelease(t, pod)
+		held, _ := site.everHad(pod)
+		assert.True(t, held)
 	}
 }
 
