@@ -48,7 +48,8 @@ func TestManyLaunchesShareTheBudget(t *testing.T) {
 }
 
 func TestALaunchIsWatchedCloselyAmongManyIdleGroups(t *testing.T) {
-	calls, reads := pollFor(append(interestsIn(299, time.Minute), Interest{ASG: "launching", Every: time.Second, ActivitiesEvery: time.Second}))
+	launching := Interest{ASG: "launching", Every: time.Second, ActivitiesEvery: time.Second}
+	calls, reads := pollFor(append(interestsIn(299, time.Minute), launching))
 	assert.LessOrEqual(t, calls, callBurst+60*callsPerSecond)
 	assert.Equal(t, 60, reads["launching"])
 }

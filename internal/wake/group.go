@@ -75,7 +75,9 @@ func (g *group) requestState(now time.Time) request {
 	refused := last != nil && last.Time.After(g.requestedAfter.Add(-clockSlack))
 	// A group with zones left to try has a failure, but no problem yet.
 	ruledOut := slices.ContainsFunc(g.Health.Problems, func(p health.Problem) bool { return p.SeenOn != "" })
-	suspended := slices.ContainsFunc(g.Health.Problems, func(p health.Problem) bool { return p.Reason == health.LaunchFailed && p.SeenOn == "" })
+	suspended := slices.ContainsFunc(g.Health.Problems, func(p health.Problem) bool {
+		return p.Reason == health.LaunchFailed && p.SeenOn == ""
+	})
 	old := now.Sub(g.requestSeen) > requestLife
 	switch {
 	case g.Health.Unlaunched == 0:
