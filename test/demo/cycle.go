@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -87,14 +86,25 @@ func (d *demo) returnToZero(ctx context.Context) error {
 	if err := d.kubectl(ctx, "delete", "pod", podName); err != nil {
 		return err
 	}
+	if err := d.awaitZero(ctx, "gpu-on-demand"); err != nil {
+		return err
+	}
+	d.report("Idle", "The autoscaler has removed the node.")
+	// The autoscaler takes back its request for a spot node only when it next reads the groups.
+	if err := d.awaitZero(ctx, "gpu-spot"); err != nil {
+		return err
+	}
+	d.report("Zero", "Both groups are at zero again.")
+	return nil
+}
+
+func (d *demo) awaitZero(ctx context.Context, group string) error {
 	err := await(ctx, func(ctx context.Context) (bool, error) {
-		spot, spotErr := d.AWS.DesiredCapacity(ctx, "gpu-spot")
-		onDemand, onDemandErr := d.AWS.DesiredCapacity(ctx, "gpu-on-demand")
-		return spot+onDemand == 0, errors.Join(spotErr, onDemandErr)
+		desired, err := d.AWS.DesiredCapacity(ctx, group)
+		return desired == 0, err
 	})
 	if err != nil {
-		return fmt.Errorf("the groups do not return to zero: %w", err)
+		return fmt.Errorf("%s does not return to zero: %w", group, err)
 	}
-	d.report("Idle", "The node is gone, and both groups are at zero again.")
 	return nil
 }

@@ -75,7 +75,8 @@ func prepare(ctx context.Context) (*scenario.Site, error) {
 	if err != nil {
 		return nil, err
 	}
-	options := scenario.Options{Speedup: speedup, Values: "config:\n  " + strings.ReplaceAll(string(config), "\n", "\n  ")}
+	values := "sync: {interval: 5s}\nconfig:\n  " + strings.ReplaceAll(string(config), "\n", "\n  ")
+	options := scenario.Options{Speedup: speedup, Values: values}
 	options.Autoscaler.Flags = []string{"--scale-down-delay-after-add=10s"}
 	release, err := options.Autoscaler.Version()
 	if err != nil {
