@@ -30,7 +30,9 @@ func NewOwner(namespace string, class *schedulingv1.PriorityClass) *batchv1.Job 
 		Completions: ptr.To[int32](0), Parallelism: ptr.To[int32](0), TTLSecondsAfterFinished: ptr.To(int32(OwnerLifetime.Seconds())),
 		Template: corev1.PodTemplateSpec{Spec: inertSpec(namespace)},
 	}}
-	job.OwnerReferences = []metav1.OwnerReference{{APIVersion: "scheduling.k8s.io/v1", Kind: "PriorityClass", Name: class.Name, UID: class.UID}}
+	job.OwnerReferences = []metav1.OwnerReference{
+		{APIVersion: "scheduling.k8s.io/v1", Kind: "PriorityClass", Name: class.Name, UID: class.UID},
+	}
 	return job
 }
 
