@@ -34,6 +34,7 @@ type Explanation struct {
 	Node string `json:"node,omitempty"`
 	// Stranded is set if the pod is blocked and has no node.
 	Stranded bool `json:"stranded"`
+	Details
 
 	subject Subject
 	// pod is routed, and prepared for checks against nodes.
@@ -55,7 +56,7 @@ type Explainer struct {
 	Now       time.Time
 }
 
-// Explain explains each pod.
+// Explain explains each role, and each set of like pods.
 func (e Explainer) Explain(subjects []Subject) Report {
 	if e.Inventory != nil {
 		e.Cluster.Inventory = func() *inventory.Inventory { return e.Inventory }
@@ -69,16 +70,21 @@ func (e Explainer) Explain(subjects []Subject) Report {
 			judge.Peers = append(judge.Peers, fit.PodIdentity{Namespace: subject.Pod.Namespace, Labels: subject.Pod.Labels})
 		}
 	}
-	report := make(Report, len(subjects))
-	for i, subject := range subjects {
-		report[i] = e.explain(subject, judge)
+	report := Report{}
+	for _, set := range e.fold(subjects) {
+		report = append(report, explainLike(set, func(subject Subject) Explanation { return e.explain(subject, judge) })...)
 	}
+	report.countNodes(e.Inventory)
 	return report
 }
 
 func (e Explainer) explain(subject Subject, judge *verdict.Judge) Explanation {
+	if subject.unread != "" {
+		return explainUnread(subject)
+	}
 	original := subject.Pod
 	x := Explanation{Name: original.Name, Namespace: original.Namespace, Kind: subject.Kind, Node: original.Spec.NodeName, subject: subject}
+	x.Details = subject.Details
 	routed := e.route(&x)
 	judgeOne := judge.Template
 	if subject.Live {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/nodewake/nodewake/internal/config"
 	"github.com/nodewake/nodewake/internal/routing"
+	"github.com/nodewake/nodewake/internal/workload"
 )
 
 const chart = `---
@@ -25,8 +26,8 @@ metadata: {name: web, namespace: shop}
 spec: {template: &pod {spec: {containers: [{name: main}]}}}
 ---
 apiVersion: batch.volcano.sh/v1alpha1
-kind: Job
-metadata: {name: not-a-batch-job}
+kind: Queue
+metadata: {name: no-pods}
 ---
 apiVersion: v1
 kind: List
@@ -55,7 +56,11 @@ func read(t *testing.T, input string) *Manifests {
 func TestReadFindsEveryPod(t *testing.T) {
 	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(chart)
 	require.NoError(t, err)
-	for _, input := range []string{chart, "\ufeff" + strings.ReplaceAll(chart, "\n", "\r\n"), utf16, strings.ReplaceAll(chart, "\n", "\r"), strings.ReplaceAll(chart, "---", "--- # next")} {
+	for _, input := range []string{
+		chart, "\ufeff" + strings.ReplaceAll(chart, "\n", "\r\n"), utf16,
+		strings.ReplaceAll(chart, "\n", "\r"), strings.ReplaceAll(chart, "---", "--- # next"),
+		strings.ReplaceAll(chart, "---\napiVersion", "---\n\ufeffapiVersion"),
+	} {
 		subjects := read(t, input).Subjects
 		var names []string
 		for _, s := range subjects {
@@ -76,7 +81,7 @@ func TestReadNamesWhatIsWrong(t *testing.T) {
 		chart + "---\n\tkind: [": "document 7",
 		"apiVersion: v1\nkind: Pod\nmetadata: {name: a}\nspec:\ncontainers: [{}]":                           "Pod a: its pod has no containers",
 		"apiVersion: v1\nkind: Pod\nmetadata: {name: a}\nspec: {containers: [{}], nodeSelector: {a: true}}": "nodeSelector",
-		strings.Repeat("#", maxFileSize+1): "64 MiB",
+		strings.Repeat("#", workload.MaxFileSize+1):                                                         "64 MiB",
 	} {
 		assert.ErrorContains(t, (&Manifests{}).Read(strings.NewReader(input)), want, "%.60s", input)
 	}
@@ -101,11 +106,11 @@ spec: {spec: {devices: {requests: [{exactly: {deviceClassName: gpu.nvidia.com}}]
 func TestAnEndlessQuantityIsRefusedByName(t *testing.T) {
 	const endless = "1e-999999999"
 	for spec, want := range map[string]string{
-		`"containers": [{"resources": {"requests": {"cpu": "` + endless + `"}}}]`:                        "requests.cpu",
-		`"containers": [{"resources": {"limits": {"memory": ` + endless + `}}}]`:                         "limits.memory",
-		`"containers": [{"env": [{"valueFrom": {"resourceFieldRef": {"divisor": "` + endless + `"}}}]}]`: "resourceFieldRef.divisor",
-		`"containers": [{}], "volumes": [{"emptyDir": {"sizeLimit": "` + endless + `"}}]`:                "emptyDir.sizeLimit",
-		`"containers": [{}], "overhead": {"cpu": "lots"}`:                                                "overhead.cpu",
+		`"containers": [{"resources": {"requests": {"cpu": "` + endless + `"}}}]`:                            "requests.cpu",
+		`"containers": [{"resources": {"limits": {"memory": ` + endless + `}}}]`:                             "limits.memory",
+		`"containers": [{}], "volumes": [{"downwardAPI": {"items": [{"a": {"divisor": ` + endless + `}}]}}]`: "a.divisor",
+		`"containers": [{}], "volumes": [{"emptyDir": {"sizeLimit": "` + endless + `"}}]`:                    "emptyDir.sizeLimit",
+		`"containers": [{}], "overhead": {"cpu": "lots"}`:                                                    "overhead.cpu",
 	} {
 		assert.ErrorContains(t, (&Manifests{}).Read(strings.NewReader(`{"apiVersion": "v1", "kind": "Pod", "spec": {`+spec+`}}`)), want)
 	}

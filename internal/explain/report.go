@@ -32,8 +32,13 @@ func (r Report) Text() string {
 		if i > 0 {
 			b.WriteString("\n")
 		}
-		fmt.Fprintf(&b, "%s %s/%s\n", x.Kind, x.Namespace, x.Name)
+		b.WriteString(x.title() + "\n")
 		x.writeVerdict(&b)
+		if x.subject.unread != "" {
+			continue
+		}
+		b.WriteString("\n")
+		x.Details.write(&b)
 		x.writeRouting(&b)
 		x.writeGroups(&b)
 	}
@@ -45,7 +50,6 @@ func (x *Explanation) writeVerdict(b *strings.Builder) {
 	if x.Verdict.Fix != "" {
 		text.Hang(b, "  Fix: ", x.Verdict.Fix)
 	}
-	b.WriteString("\n")
 }
 
 func (x *Explanation) writeRouting(b *strings.Builder) {

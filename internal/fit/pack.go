@@ -3,6 +3,7 @@ package fit
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -121,6 +122,15 @@ func NodesFor(pods []*Pod, node *Node) int {
 		packer.PlaceOrAdd(pod, node)
 	}
 	return len(packer.Bins())
+}
+
+// PodsPerNode returns how many copies of the pod such a node has room for.
+func PodsPerNode(pod *Pod, node *Node) int {
+	most := int64(math.MaxInt32)
+	for name, quantity := range pod.Requests {
+		most = min(most, thousandths(node.Free(name))/max(thousandths(quantity), 1))
+	}
+	return int(most)
 }
 
 // LargestFirst returns the pods in the order that packs best: by the largest share of any resource of the node.

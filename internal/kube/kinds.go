@@ -4,6 +4,8 @@ import (
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
+	nodev1 "k8s.io/api/node/v1"
+	schedulingv1 "k8s.io/api/scheduling/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
@@ -24,6 +26,13 @@ var (
 	DisruptionBudgets    = newResource("poddisruptionbudgets", policy, trimBudget)
 	DeviceClaims         = newResource("resourceclaims", devices, trimDeviceClaim)
 	DeviceClaimTemplates = newResource("resourceclaimtemplates", devices, trimDeviceClaimTemplate)
+)
+
+// The API server fills in a new pod from these kinds.
+var (
+	LimitRanges     = newResource("limitranges", core, whole[corev1.LimitRange])
+	RuntimeClasses  = newResource("runtimeclasses", runtimes, whole[nodev1.RuntimeClass])
+	PriorityClasses = newResource("priorityclasses", scheduling, whole[schedulingv1.PriorityClass])
 )
 
 // The webhook writes these kinds back, so it keeps them whole.
@@ -47,6 +56,8 @@ func policy(c kubernetes.Interface) rest.Interface       { return c.PolicyV1().R
 func storage(c kubernetes.Interface) rest.Interface      { return c.StorageV1().RESTClient() }
 func devices(c kubernetes.Interface) rest.Interface      { return c.ResourceV1().RESTClient() }
 func coordination(c kubernetes.Interface) rest.Interface { return c.CoordinationV1().RESTClient() }
+func runtimes(c kubernetes.Interface) rest.Interface     { return c.NodeV1().RESTClient() }
+func scheduling(c kubernetes.Interface) rest.Interface   { return c.SchedulingV1().RESTClient() }
 func admission(c kubernetes.Interface) rest.Interface {
 	return c.AdmissionregistrationV1().RESTClient()
 }

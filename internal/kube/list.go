@@ -37,7 +37,7 @@ func (r Resource[T]) pages(client kubernetes.Interface) func(context.Context, me
 		if options.ResourceVersion == "0" {
 			options.ResourceVersion = ""
 		}
-		options.FieldSelector = r.fields
+		options.FieldSelector, options.LabelSelector = r.fields, r.labels
 		page, err := r.client(client).Get().Namespace(r.namespace).Resource(r.plural).
 			VersionedParams(&options, metav1.ParameterCodec).Timeout(CallTimeout).Do(ctx).Get()
 		if err != nil {

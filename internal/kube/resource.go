@@ -21,6 +21,7 @@ type Resource[T any] struct {
 	trim      func(*T) *T
 	namespace string
 	fields    string
+	labels    string
 }
 
 func newResource[T any](plural string, client func(kubernetes.Interface) rest.Interface, trim func(*T) *T) Resource[T] {
@@ -36,6 +37,12 @@ func (r Resource[T]) In(namespace string) Resource[T] {
 // Where narrows the resource by a field selector.
 func (r Resource[T]) Where(fields string) Resource[T] {
 	r.fields = fields
+	return r
+}
+
+// Labelled narrows the resource by a label selector.
+func (r Resource[T]) Labelled(selector string) Resource[T] {
+	r.labels = selector
 	return r
 }
 
