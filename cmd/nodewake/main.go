@@ -63,6 +63,7 @@ func newRootCommand(app *app) *cobra.Command {
 		newWebhookCommand(app),
 		newSyncCommand(app),
 		newProvisionCommand(app),
+		newStatusCommand(app),
 		newExplainCommand(app),
 		newIAMPolicyCommand(app),
 		newDoctorCommand(app),

@@ -124,6 +124,8 @@ func measureClusters(ctx context.Context, clusters ...*clusterRun) error {
 		}),
 		timed("`explain -f` of 1,000 pods", 0, 1, func(tb *testbed) rig.Command { return tb.command("explain", "-f", tb.file("pods.yaml")) }),
 		timed("`doctor`", 10*time.Second, 1, func(tb *testbed) rig.Command { return tb.awsCommand("doctor") }),
+		timed("`status`", 10*time.Second, 0, func(tb *testbed) rig.Command { return tb.awsCommand("status") }),
+		timed("`status --since 7d`", 10*time.Second, 0, func(tb *testbed) rig.Command { return tb.awsCommand("status", "--since", "7d") }),
 		timed("`init`", 0, 0, func(tb *testbed) rig.Command { return tb.awsCommand("init") }),
 		timed("`provision --dry-run`", 0, 0, func(tb *testbed) rig.Command {
 			return tb.awsCommand("provision", "--dry-run", "--namespace", releaseName, tb.quotaFlag())
