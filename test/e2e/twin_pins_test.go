@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"context"
 	"fmt"
 	"strings"
 	"testing"
@@ -9,13 +8,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
-	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	volumehelper "k8s.io/component-helpers/storage/volume"
 	"sigs.k8s.io/yaml"
 
 	"github.com/nodewake/nodewake/internal/autoscaler"
-	"github.com/nodewake/nodewake/internal/fit"
 	"github.com/nodewake/nodewake/internal/nodemodel"
 	"github.com/nodewake/nodewake/internal/routing"
 	"github.com/nodewake/nodewake/test/rig"
@@ -171,34 +167,6 @@ func (tw *pinTwins) prepare(t *testing.T, c pinCase, twin string) (pods []*corev
 	return pods
 }
 
-// addClaim creates an unbound claim and its storage class, both named after the pod.
-func (tw *pinTwins) addClaim(t *testing.T, c pinCase, pod *corev1.Pod) {
-	ctx, core, named := t.Context(), tw.cluster.Client.CoreV1(), metav1.ObjectMeta{Name: pod.Name}
-	size, modes := rig.Resources{"storage": "1Gi"}.List(), []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce}
-	class := &storagev1.StorageClass{ObjectMeta: named, VolumeBindingMode: new(storagev1.VolumeBindingWaitForFirstConsumer)}
-	if c.volumeZone == "" {
-		zones := []corev1.TopologySelectorLabelRequirement{{Key: corev1.LabelTopologyZone, Values: zoneNames(c.classZones)}}
-		class.Provisioner, class.AllowedTopologies = "ebs.csi.aws.com", []corev1.TopologySelectorTerm{{MatchLabelExpressions: zones}}
-	} else {
-		class.Provisioner = volumehelper.NotSupportedProvisioner
-		_, err := core.PersistentVolumes().Create(ctx, &corev1.PersistentVolume{ObjectMeta: named, Spec: corev1.PersistentVolumeSpec{
-			StorageClassName: class.Name, Capacity: size, AccessModes: modes,
-			NodeAffinity:           &corev1.VolumeNodeAffinity{Required: fit.InZones(zoneNames(c.volumeZone)...)},
-			PersistentVolumeSource: corev1.PersistentVolumeSource{Local: &corev1.LocalVolumeSource{Path: "/data"}},
-		}}, metav1.CreateOptions{})
-		require.NoError(t, err)
-	}
-	_, err := tw.cluster.Client.StorageV1().StorageClasses().Create(ctx, class, metav1.CreateOptions{})
-	require.NoError(t, err)
-	_, err = core.PersistentVolumeClaims(pod.Namespace).Create(ctx, &corev1.PersistentVolumeClaim{
-		ObjectMeta: named,
-		Spec: corev1.PersistentVolumeClaimSpec{
-			StorageClassName: &class.Name, AccessModes: modes, Resources: corev1.VolumeResourceRequirements{Requests: size},
-		},
-	}, metav1.CreateOptions{})
-	require.NoError(t, err)
-}
-
 // createAll replaces each pod with what the API server stored.
 func (tw *pinTwins) createAll(t *testing.T, workloads map[string][]*corev1.Pod) {
 	for _, pods := range workloads {
@@ -208,16 +176,15 @@ func (tw *pinTwins) createAll(t *testing.T, workloads map[string][]*corev1.Pod) 
 	}
 }
 
-// awaitPlaced waits until the scheduler has chosen a node for every pod.
-// No driver makes volumes here, so for a pod that needs one, that choice shows only on its claim.
+// awaitPlaced waits until every pod is bound to a node, and makes the volumes that they need for that.
 func (tw *pinTwins) awaitPlaced(t *testing.T, workloads map[string][]*corev1.Pod) {
-	core := tw.cluster.Client.CoreV1()
+	ctx := t.Context()
 	rig.Eventually(t, func(t *assert.CollectT) {
-		waiting, err := core.Pods("").List(context.Background(), metav1.ListOptions{FieldSelector: "spec.nodeName="})
+		tw.provisionVolumes(ctx, t)
+		waiting, err := tw.cluster.Client.CoreV1().Pods("").List(ctx, metav1.ListOptions{FieldSelector: "spec.nodeName="})
 		require.NoError(t, err)
 		for _, pod := range waiting.Items {
-			claim, err := core.PersistentVolumeClaims(pod.Namespace).Get(context.Background(), pod.Name, metav1.GetOptions{})
-			if workloads[pod.Labels[routing.PoolLabel]] != nil && (err != nil || !volumehelper.IsDelayBindingProvisioning(claim)) {
+			if workloads[pod.Labels[routing.PoolLabel]] != nil {
 				t.Errorf("%s, with the selector %v, has no node: %v", pod.Name, pod.Spec.NodeSelector, pod.Status.Conditions)
 			}
 		}
