@@ -83,8 +83,9 @@ func TestTheHistoryOfTenHours(t *testing.T) {
 			want:       History{HoursAtZero: 10, PercentAtZero: 100, FailedLaunches: 1, Failures: map[health.Reason]int{health.NoCapacity: 1}},
 		},
 		"detached and attached again": {
-			present: []string{"i-a"}, activities: activities{at("Attaching an existing EC2 instance", "i-a", 2), at("Detaching EC2 instance", "i-a", 6)},
-			want: History{NodeHours: 6, HoursAtZero: 4, PercentAtZero: 40},
+			present:    []string{"i-a"},
+			activities: activities{at("Attaching an existing EC2 instance", "i-a", 2), at("Detaching EC2 instance", "i-a", 6)},
+			want:       History{NodeHours: 6, HoursAtZero: 4, PercentAtZero: 40},
 		},
 		"time in a warm pool": {
 			present: []string{"i-a"},

@@ -22,7 +22,8 @@ func newPeriod(length time.Duration, now time.Time) *Period {
 	if length == 0 {
 		return nil
 	}
-	return &Period{From: now.Add(-min(length, cloud.ActivityRetention)).UTC().Truncate(time.Second), Shortened: length > cloud.ActivityRetention}
+	from := now.Add(-min(length, cloud.ActivityRetention))
+	return &Period{From: from.UTC().Truncate(time.Second), Shortened: length > cloud.ActivityRetention}
 }
 
 var daysOrWeeks = regexp.MustCompile(`[0-9.]+[dw]`)

@@ -35,7 +35,7 @@ func (r *Report) writeHistory(b *strings.Builder) {
 		}
 	}
 	if rest := slices.DeleteFunc(slices.Clone(r.Groups), shown.Has); len(rest) > 0 {
-		t.paragraph("Not shown: ", fmt.Sprintf("%s, with %s. Use --pool NAME or --all.", text.Count(len(rest), "group"), totalsOf(rest).history()))
+		t.paragraph("Not shown: ", text.Count(len(rest), "group")+", with "+totalsOf(rest).history()+". Use --pool NAME or --all.")
 	}
 	t.write(b)
 }
@@ -53,7 +53,8 @@ func (r *Report) addHistory(t *table, g *Group) {
 		t.row(g.Name, unknown, unknown, unknown, unknown)
 		return
 	}
-	t.row(g.Name, fmt.Sprintf("%.1f", h.NodeHours), fmt.Sprintf("%d%%", h.PercentAtZero), strconv.Itoa(h.Launches), strconv.Itoa(h.FailedLaunches))
+	nodeHours, atZero := fmt.Sprintf("%.1f", h.NodeHours), fmt.Sprintf("%d%%", h.PercentAtZero)
+	t.row(g.Name, nodeHours, atZero, strconv.Itoa(h.Launches), strconv.Itoa(h.FailedLaunches))
 	if h.From.After(r.Period.From) {
 		t.paragraph(noteIndent, "covers only "+r.age(h.From)+", the group's age")
 	}

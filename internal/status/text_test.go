@@ -33,7 +33,8 @@ func TestLongNamesStayWholeWithin80Columns(t *testing.T) {
 
 func TestAGroupOfTwoPoolsIsListedAndCountedOnce(t *testing.T) {
 	w := newWorld(t)
-	w.Config.Pools = append(w.Config.Pools, config.Pool{Name: "training", NodeSelector: w.Config.Pools[0].NodeSelector}, config.Pool{Name: "spare"})
+	training := config.Pool{Name: "training", NodeSelector: w.Config.Pools[0].NodeSelector}
+	w.Config.Pools = append(w.Config.Pools, training, config.Pool{Name: "spare"})
 	w.join(w.addGroup("gpu-a"), fourGPUs)
 	r := w.report()
 	assert.Equal(t, []int{1, 1, 1}, []int{r.Total.Nodes, r.Pools[0].Total.Nodes, r.Pools[1].Total.Nodes})
