@@ -2,11 +2,13 @@ package status
 
 import (
 	"cmp"
+	"errors"
 	"slices"
 	"time"
 
 	"github.com/nodewake/nodewake/internal/cloud"
 	"github.com/nodewake/nodewake/internal/cluster"
+	"github.com/nodewake/nodewake/internal/inventory"
 	"github.com/nodewake/nodewake/internal/text"
 )
 
@@ -81,15 +83,25 @@ func totalsOf(groups []*Group) Totals {
 
 // unread lists the failed reads. Groups that failed in the same way share an entry.
 func unread(s *cluster.Snapshot) []Unread {
-	failures := []Unread{}
+	type likeness struct {
+		subject Subject
+		cause   string
+	}
+	failures, index := []Unread{}, map[likeness]int{}
 	add := func(subject Subject, err error, groups ...string) {
 		if err == nil {
 			return
 		}
 		message := text.Clause(err.Error())
-		if at := slices.IndexFunc(failures, func(u Unread) bool { return u.Subject == subject && u.Error == message }); at >= 0 {
+		key := likeness{subject, message}
+		// AWS names the group in a denial, but one missing right is one failure.
+		if call, ok := errors.AsType[*cloud.CallError](err); ok && cloud.IsDenied(err) {
+			key.cause = call.Action
+		}
+		if at, seen := index[key]; seen {
 			failures[at].Groups = append(failures[at].Groups, groups...)
 		} else {
+			index[key] = len(failures)
 			failures = append(failures, Unread{Subject: subject, Groups: groups, Error: message})
 		}
 	}

@@ -99,7 +99,8 @@ func TestAGroupsHealth(t *testing.T) {
 		}, Healthy, "last launch: failed 5h ago: There is no Spot capacity"},
 		{"no device after an hour", func(w *world, g *cloud.Group) { w.join(g, nil) }, Unhealthy, "DeviceMissing cause: node node-0"},
 		{"a new node is not idle", func(w *world, g *cloud.Group) {
-			w.join(g, nil).CreationTimestamp = metav1.NewTime(now)
+			node := w.join(g, nil)
+			node.CreationTimestamp, node.Status.Conditions[0].LastTransitionTime = metav1.NewTime(now), metav1.NewTime(now)
 		}, Healthy, "1 of 1 group awake, 1 node, 0/4 devices"},
 		{"full", func(w *world, g *cloud.Group) { w.join(g, fourGPUs); g.ASG.MaxSize = new(int32(1)) }, Full, "1/1 0/4 AtMaximum"},
 		{"hidden from the autoscaler", func(_ *world, g *cloud.Group) { clear(g.Tags) }, Unhealthy, "NotDiscovered cause:"},

@@ -14,6 +14,7 @@ const (
 	// Each kind of group has rows of its own, so that an outage of many groups does not hide those that are awake.
 	maxBusyRows, maxIdleRows, maxFaultRows = 6, 4, 4
 	maxHistoryRows                         = 8
+	maxPools                               = 6
 	maxWaiting, maxUnread                  = 5, 5
 	// maxNames is for any list within a sentence, and for a group's notes on idle nodes.
 	maxNames = 3
@@ -85,7 +86,7 @@ func sum(devices []Devices) (total Devices) {
 type section struct {
 	title string
 	total Totals
-	// rows are the groups to show. above names those that an earlier pool has shown.
+	// rows are the groups to show, from the largest. above names those that an earlier pool has shown.
 	rows  []*Group
 	above []string
 }
@@ -104,6 +105,7 @@ func (r *Report) sections(shown sets.Set[*Group]) []section {
 				s.rows = append(s.rows, g)
 			}
 		}
+		slices.SortStableFunc(s.rows, func(a, b *Group) int { return cmp.Compare(b.nodes()+b.Unlaunched, a.nodes()+a.Unlaunched) })
 		if listed.Insert(s.rows...); len(s.rows) > 0 || len(s.above) > 0 && !r.folded() {
 			sections = append(sections, s)
 		}

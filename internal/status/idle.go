@@ -9,6 +9,7 @@ import (
 
 	"github.com/nodewake/nodewake/internal/autoscaler"
 	"github.com/nodewake/nodewake/internal/cluster"
+	"github.com/nodewake/nodewake/internal/inventory"
 )
 
 // IdleState says what becomes of an idle node.

@@ -9,6 +9,7 @@ import (
 	"github.com/nodewake/nodewake/internal/cluster"
 	"github.com/nodewake/nodewake/internal/config"
 	"github.com/nodewake/nodewake/internal/health"
+	"github.com/nodewake/nodewake/internal/inventory"
 	"github.com/nodewake/nodewake/internal/steering"
 )
 

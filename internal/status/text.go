@@ -10,6 +10,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/duration"
 
+	"github.com/nodewake/nodewake/internal/inventory"
 	"github.com/nodewake/nodewake/internal/steering"
 	"github.com/nodewake/nodewake/internal/text"
 )
@@ -51,6 +52,31 @@ func (r *Report) writeSummary(b *strings.Builder) {
 		steers = "Whether nodewake steers is unknown."
 	}
 	text.Hang(b, "", autoscalerSentences[r.Autoscaler]+" "+steers)
+	if r.folded() {
+		r.writeLargest(b)
+	}
+}
+
+// writeLargest covers all groups, where the table shows only some.
+func (r *Report) writeLargest(b *strings.Builder) {
+	var pools []string
+	for _, pool := range slices.SortedStableFunc(slices.Values(r.Pools), func(x, y Pool) int { return y.Total.Nodes - x.Total.Nodes }) {
+		if pool.Total.Awake > 0 {
+			pools = append(pools, fmt.Sprintf("%s (%s)", pool.Name, text.Count(pool.Total.Nodes, "node")))
+		}
+	}
+	if len(pools) > 0 {
+		text.Hang(b, "Pools awake: ", text.Some(pools, maxPools))
+	}
+	uses := usesByWorkload{}
+	for _, g := range r.Groups {
+		for _, use := range g.UsedBy {
+			uses.add(use)
+		}
+	}
+	if len(uses) > 0 {
+		text.Hang(b, "Used by: ", r.some(describeUses(uses.largestFirst())))
+	}
 }
 
 // String leaves out the figures that are 0.
@@ -108,7 +134,7 @@ func (r *Report) writeGaps(b *strings.Builder) {
 		text.Hang(b, "Pools with no group: ", r.some(empty))
 	}
 	for _, omission := range r.LeftOut {
-		text.Hang(b, "Left out: ", omission.String())
+		text.Hang(b, "Note: ", omission.String())
 	}
 	shown := r.limit(len(r.Unread), maxUnread)
 	for _, u := range r.Unread[:shown] {

@@ -141,22 +141,27 @@ func (r *Report) noteUse(t *table, g *Group) {
 	if len(stages) > 0 {
 		t.paragraph(noteIndent+"starting: ", tally(stages))
 	}
-	var users []string
-	for _, use := range g.UsedBy {
-		amount := text.Count(use.Pods, "pod")
-		if use.Devices > 0 {
-			amount = text.Count(int(use.Devices), "device")
-		}
-		users = append(users, fmt.Sprintf("%s (%s)", use.Workload, amount))
-	}
+	users := describeUses(g.UsedBy)
 	if len(users) > 0 && r.folded() {
 		t.paragraph(noteIndent+"used by: ", text.Some(users, 1))
 	} else if len(users) > 0 {
 		t.paragraph(noteIndent+"used by: ", r.some(users))
 	}
-	if g.WaitingPods > 0 {
+	if g.WaitingPods > 0 && !r.folded() {
 		t.paragraph(noteIndent+"fits: ", text.Count(g.WaitingPods, "waiting pod"))
 	}
+}
+
+func describeUses(uses []Use) []string {
+	described := make([]string, len(uses))
+	for i, use := range uses {
+		amount := text.Count(use.Pods, "pod")
+		if use.Devices > 0 {
+			amount = text.Count(int(use.Devices), "device")
+		}
+		described[i] = fmt.Sprintf("%s (%s)", use.Workload, amount)
+	}
+	return described
 }
 
 // noteIdle has one note for the nodes that share a fate.

@@ -85,6 +85,7 @@ func TestALargeClusterFitsOneScreen(t *testing.T) {
 	assert.LessOrEqual(t, strings.Count(r.Text(), "\n"), 50, r.Text())
 	screen := prose(t, r)
 	assert.Contains(t, screen, "101 of 300 groups awake, 100 unhealthy, 151 nodes (1 idle), 600/604 devices in use")
+	assert.Contains(t, screen, "Pools awake: gpu (151 nodes) Used by: Job ml/train (600 devices)")
 	assert.Contains(t, screen, "gpu-150 g5.12xlarge us-east-1a 2/100 8/8 Healthy used by: Job ml/train (8 devices)", "the largest")
 	assert.Contains(t, screen, "idle: node-150: goes in 9m", "the smallest group has the only idle node")
 	assert.Contains(t, screen, "Not shown: 94 of 289 groups awake, 96 unhealthy")

@@ -2,6 +2,7 @@ package status
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"strings"
 
@@ -49,30 +50,37 @@ type Use struct {
 	Devices int64 `json:"devices,omitempty"`
 }
 
+type usesByWorkload map[Workload]Use
+
+func (u usesByWorkload) add(use Use) {
+	before := u[use.Workload]
+	u[use.Workload] = Use{Workload: use.Workload, Pods: before.Pods + use.Pods, Devices: before.Devices + use.Devices}
+}
+
+func (u usesByWorkload) largestFirst() []Use {
+	return slices.SortedFunc(maps.Values(u), func(x, y Use) int {
+		return cmp.Or(cmp.Compare(y.Devices, x.Devices), cmp.Compare(y.Pods, x.Pods), x.compare(y.Workload))
+	})
+}
+
 // addUse counts the devices of the nodes, and the workloads on them. DaemonSets are on every node, and so explain none.
 func (b *builder) addUse(row *Group, nodes []*corev1.Node) {
 	if b.Snapshot.Pods.Err != nil || b.Snapshot.Nodes.Err != nil {
 		row.useUnknown = row.Nodes == nil || *row.Nodes > 0
 		return
 	}
-	uses := map[Workload]Use{}
+	uses := usesByWorkload{}
 	for _, node := range nodes {
 		devices := b.devicesOf(node)
 		for _, pod := range b.Snapshot.PodsOn(node) {
 			taken := devices.take(pod)
 			if taken > 0 || !fit.IsDaemon(pod) && !fit.IsMirror(pod) {
-				workload := workloadOf(pod)
-				uses[workload] = Use{Workload: workload, Pods: uses[workload].Pods + 1, Devices: uses[workload].Devices + taken}
+				uses.add(Use{Workload: workloadOf(pod), Pods: 1, Devices: taken})
 			}
 		}
 		row.Devices = addDevices(row.Devices, devices.counts...)
 	}
-	for _, use := range uses {
-		row.UsedBy = append(row.UsedBy, use)
-	}
-	slices.SortFunc(row.UsedBy, func(x, y Use) int {
-		return cmp.Or(cmp.Compare(y.Devices, x.Devices), cmp.Compare(y.Pods, x.Pods), x.compare(y.Workload))
-	})
+	row.UsedBy = uses.largestFirst()
 }
 
 // addDevices keeps the list in order of resource.

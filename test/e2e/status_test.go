@@ -147,7 +147,6 @@ func (s *statusSite) testAwake(t *testing.T) {
 	assert.Equal(t, cluster.SelfManaged, report.LeftOut[0].Kind)
 
 	screen := rig.Output(t, s.status("--since", "7d"))
-	t.Log("\n" + screen)
 	for line := range strings.SplitSeq(screen, "\n") {
 		assert.LessOrEqual(t, len(line), text.Width, line)
 	}
