@@ -78,6 +78,8 @@ type Reading struct {
 // The groups keep their models and tag plans, which are the costly part of a snapshot.
 func (s *Snapshot) Refreshed(kubernetes Facts, readings map[string]Reading) *Snapshot {
 	kubernetes.NodeGroups.Value, kubernetes.Activities = nil, map[string]Read[[]asgtypes.Activity]{}
+	kubernetes.Parts |= s.Parts & (AllGroups | ProvisionedPools)
+	kubernetes.Provisioned, kubernetes.Planned = s.Provisioned, s.Planned
 	fresh := New(kubernetes)
 	for _, old := range s.Groups {
 		group, plan, readAt := *old.Group, *old.Plan, s.Now.Add(-passLength)

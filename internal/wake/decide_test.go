@@ -69,7 +69,7 @@ func TestFallbackFollowsPrefer(t *testing.T) {
 			"No other healthy group fits the pod.",
 	}, w.events[:9])
 	assert.Len(t, w.events, 10)
-	assert.Contains(t, w.events[9], "p LeftToAutoscaler: nodewake leaves the pod to the autoscaler, because ")
+	assert.Contains(t, w.events[9], "p CannotWake: ")
 }
 
 func TestTheFirstChoiceIsTriedAgainOnceItIsHealthy(t *testing.T) {

@@ -17,6 +17,7 @@ const (
 	ReasonLaunchFailed = "LaunchFailed"
 	ReasonNodeStarting = "NodeStarting"
 	ReasonAwaitingRoom = "AwaitingRoom"
+	ReasonCannotWake   = "CannotWake"
 	ReasonLeft         = "LeftToAutoscaler"
 )
 
@@ -43,9 +44,11 @@ func (d *decision) planEvents() {
 	}
 }
 
+func eventKey(reason, subject string) string { return reason + " " + subject }
+
 // tell adds an event, unless the pod has had one with the same reason and subject.
 func (d *decision) tell(p *pod, eventType, reason, subject, message string) {
-	if key := reason + " " + subject; !slices.Contains(p.told, key) {
+	if key := eventKey(reason, subject); !slices.Contains(p.told, key) {
 		p.told = append(slices.Clip(p.told), key)
 		d.plan.Events = append(d.plan.Events, Event{Pod: p.Object, Type: eventType, Reason: reason, Message: message})
 	}
@@ -79,6 +82,8 @@ func (d *decision) tellStep(p *pod) {
 	case p.step == AwaitingTermination && p.action == hold:
 		d.tell(p, corev1.EventTypeNormal, ReasonAwaitingRoom, "",
 			fmt.Sprintf("Terminating pods will free room on node %s, so no node is started for up to %s.", p.room.node.Name, terminationWait))
+	case p.step == NoGroup || p.step == NoHealthyGroup:
+		d.tellVerdict(p)
 	case d.State.Steers() && p.step.givesUp() && p.wantedHelp():
 		d.tell(p, corev1.EventTypeWarning, ReasonLeft, string(p.step), leftBecause(d.cause(p)))
 	}
@@ -115,12 +120,9 @@ func (d *decision) cause(p *pod) string {
 		return "AWS has not answered the request for a node in " + describe(p.stepGroups)
 	case TooMany:
 		return fmt.Sprintf("more than %d pods are waiting", MaxPods)
-	case Blocked:
+	default:
 		// The other pod is not named, because it may belong to another tenant.
 		return "another pod waits for the same node groups, and cannot be steered: " + d.cause(p.blocker)
-	default:
-		g := p.groups[0]
-		return fmt.Sprintf("no group that it fits can deliver a node now (%s: %s)", g.Name, g.problemFor(p.needs).Message)
 	}
 }
 

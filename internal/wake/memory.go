@@ -13,8 +13,10 @@ import (
 type Memory struct {
 	// first and last are the times of the first decision and of the latest.
 	first, last time.Time
-	pods        map[types.UID]podMemory
-	groups      map[string]groupMemory
+	// judgedAt is the time of the last decision that gave a verdict.
+	judgedAt time.Time
+	pods     map[types.UID]podMemory
+	groups   map[string]groupMemory
 }
 
 type podMemory struct {
@@ -54,8 +56,11 @@ type groupMemory struct {
 
 func (d *decision) remember() Memory {
 	next := Memory{
-		first: cmp.Or(d.before.first, d.now), last: d.now,
+		first: cmp.Or(d.before.first, d.now), last: d.now, judgedAt: d.before.judgedAt,
 		pods: make(map[types.UID]podMemory, len(d.pods)), groups: make(map[string]groupMemory, len(d.groups)),
+	}
+	if d.verdicts.given > 0 {
+		next.judgedAt = d.now
 	}
 	for _, p := range d.pods {
 		next.pods[p.Object.UID] = p.podMemory

@@ -114,8 +114,9 @@ type decision struct {
 	// standIns holds those that exist, by the UID of their pod.
 	standIns map[types.UID][]*corev1.Pod
 	// drivers holds, for each group that was asked about, the device plugins and DRA drivers that can run on it.
-	drivers map[*group]*nodemodel.Plugins
-	plan    Plan
+	drivers  map[*group]*nodemodel.Plugins
+	verdicts verdicts
+	plan     Plan
 }
 
 // Decide returns what to do now, and the memory for the next decision. It changes neither argument.

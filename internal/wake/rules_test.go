@@ -272,3 +272,14 @@ func TestOtherDeviceClaimsGetNoStandIn(t *testing.T) {
 		})
 	}
 }
+
+func TestAPodThatFitsNoGroupIsToldWhyOnce(t *testing.T) {
+	w := newWorld(t, preferAB, "a", "b")
+	w.addPod("p", func(pod *corev1.Pod) {
+		pod.Spec.Containers[0].Resources.Limits = rig.Resources{accelerator.NvidiaGPU: "8"}.List()
+	})
+	w.expect(time.Minute, standIns{})
+	if assert.Len(t, w.events, 1) {
+		assert.Regexp(t, "^p CannotWake: .*nvidia.com/gpu", w.events[0])
+	}
+}

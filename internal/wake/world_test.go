@@ -59,6 +59,7 @@ func newWorld(t testing.TB, settings string, groups ...string) *world {
 	require.NoError(t, err)
 	w := &world{TB: t, input: Input{State: steering.State{Reason: steering.Steering}}, activities: map[string][]asgtypes.Activity{}}
 	w.Config, w.OwnNamespace, w.Now = cfg, ownSpace, time.Date(2026, 6, 1, 12, 0, 0, 0, time.UTC)
+	w.Parts = cluster.AllGroups | cluster.Nodes | cluster.DaemonSets | cluster.Autoscaler | cluster.AllPods | cluster.PodReferences
 	w.Nodes.Value = []*corev1.Node{}
 	w.addDaemonSet("nvidia-device-plugin")
 	for _, name := range groups {
