@@ -21,8 +21,8 @@ import (
 const (
 	// minPause and maxPause bound the rest after a decision, in which a burst of events adds up to one more decision.
 	minPause, maxPause = 50 * time.Millisecond, time.Second
-	// writeTimeout bounds the writes of one pass, so that an API server that hangs does not delay the next decision for long.
-	writeTimeout = 10 * time.Second
+	// writeTimeout bounds the writes of one pass, because the next may have stand-ins to withdraw. It also does what is left over.
+	writeTimeout = 5 * time.Second
 	// stopTimeout is shorter than the time from losing the lease to another process taking it.
 	stopTimeout = 4 * time.Second
 )

@@ -17,8 +17,8 @@ import (
 	"github.com/nodewake/nodewake/test/scenario"
 )
 
+// This test and the next count nodes exactly. They do not run in parallel, because holds lapse on a machine that is overloaded.
 func TestEachCaseLaunchesOnlyWhatItNeeds(t *testing.T) {
-	t.Parallel()
 	site := observe(t, scenario.Options{Speedup: speedup(4)}, scenario.All()...)
 	assert.Empty(t, site.AWS.Calls("autoscaling:DescribeScalingActivities"), "no pod has waited yet")
 	results, err := site.Run(t.Context(), rig.Patience)
@@ -65,7 +65,6 @@ type rule struct {
 }
 
 func TestTheRulesThatKeepAWorkingClusterWorking(t *testing.T) {
-	t.Parallel()
 	limited := pool("every-hold-ends")
 	limited.StartTimeout = 15 * time.Second
 	// This one has a type of its own, so that its failure rules out no group of another case.
