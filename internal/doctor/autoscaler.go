@@ -2,41 +2,60 @@ package doctor
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/kubernetes"
 
 	"github.com/nodewake/nodewake/internal/autoscaler"
+	"github.com/nodewake/nodewake/internal/cluster"
+	"github.com/nodewake/nodewake/internal/kube"
 )
 
-func autoscalerSetup(c *check) {
-	judgeLeaders(c)
-	judgeSteering(c)
-	if !c.has(c.Deployments.Err) {
-		return
-	}
-	if len(c.Autoscaler.Deployments) == 0 {
-		absentAutoscaler(c)
-	}
-	for i := range c.Autoscaler.Deployments {
-		a := &c.Autoscaler.Deployments[i]
-		judgeRollout(c, a)
-		judgeVersion(c, a)
-		judgeFlags(c, a)
-		judgeWakeFlags(c, a)
-		judgeIdleFlags(c, a)
-		groups := c.modelledGroups()
-		judgeDiscovery(c, a)
-		judgeNodeCache(c, a, groups)
-		judgeStartupTaints(c, a, groups)
-		judgeBalancing(c, a, groups)
+func readAutoscaler(ctx context.Context, source *cluster.Source, s *cluster.Snapshot, d *Details) {
+	d.AutoscalerLease = readKube(ctx, source, func(ctx context.Context, client kubernetes.Interface) ([]kube.Holder, error) {
+		return kube.Lease{Name: autoscaler.LeaseName}.Holders(ctx, client)
+	})
+	usesPriorities := func(a autoscaler.Deployment) bool { return slices.Contains(expandersOf(a.Flags), "priority") }
+	if slices.ContainsFunc(s.Autoscaler.Deployments, usesPriorities) {
+		d.Priorities = readKube(ctx, source, kube.ConfigMaps.Named(prioritiesName).List)
 	}
 }
 
-func absentAutoscaler(c *check) {
+func autoscalerSetup(c *check) {
+	if status := c.Autoscaler.Status; status != nil && status.ClusterUnhealthy {
+		c.report(Error, "cluster-autoscaler", "The autoscaler has stopped scaling, because too many nodes are unready.",
+			advise("Repair or remove those nodes. A node with the label %s and no GPU counts as unready", autoscaler.LabelAccelerator).
+				run(c.kubectl("", "get", "nodes", "-L", autoscaler.LabelAccelerator)...))
+	}
+	checkLeaders(c)
+	checkSteering(c)
+	if !c.canRead(c.Deployments.Err) {
+		return
+	}
+	if len(c.Autoscaler.Deployments) == 0 {
+		reportNoDeployment(c)
+	}
+	for i := range c.Autoscaler.Deployments {
+		a := &c.Autoscaler.Deployments[i]
+		checkRollout(c, a)
+		checkVersion(c, a)
+		checkFlags(c, a)
+		checkExpanders(c, a)
+		checkWakeFlags(c, a)
+		checkIdleFlags(c, a)
+		groups := c.modelledGroups()
+		checkDiscovery(c, a)
+		checkNodeCache(c, a, groups)
+		checkStartupTaints(c, a, groups)
+		checkBalancing(c, a, groups)
+	}
+}
+
+func reportNoDeployment(c *check) {
 	const subject = "cluster-autoscaler"
 	runs := func(p *corev1.Pod) bool { return autoscaler.IsClusterAutoscaler(p.Labels, &p.Spec) }
 	switch {
@@ -48,7 +67,7 @@ func absentAutoscaler(c *check) {
 		c.report(Info, subject, "Found no Cluster Autoscaler. "+c.otherAutoscaler+" makes nodes of its own, and does not scale node groups.",
 			advise("If node groups should scale too, set autoscaler.enabled=true in nodewake's chart"))
 	default:
-		c.has(c.AutoscalerLease.Err)
+		c.canRead(c.AutoscalerLease.Err)
 		c.report(Warning, subject, "Found no Cluster Autoscaler. Unless one runs outside the cluster, no group wakes or goes back to zero.",
 			advise("Install it, for example with autoscaler.enabled=true in nodewake's chart"))
 	}
@@ -62,7 +81,7 @@ func (t Target) editAutoscaler(a *autoscaler.Deployment, change string) fix {
 	return advise("%s, in its chart or with", change).run(t.kubectl(a.Namespace, "edit", "deployment", a.Name)...)
 }
 
-func judgeRollout(c *check, a *autoscaler.Deployment) {
+func checkRollout(c *check, a *autoscaler.Deployment) {
 	switch {
 	case a.Stopped():
 		c.report(Error, a.Name, "The autoscaler is scaled to zero.",
@@ -73,8 +92,8 @@ func judgeRollout(c *check, a *autoscaler.Deployment) {
 	}
 }
 
-func judgeVersion(c *check, a *autoscaler.Deployment) {
-	c.has(c.EKS.Err)
+func checkVersion(c *check, a *autoscaler.Deployment) {
+	c.canRead(c.EKS.Err)
 	switch want := c.clusterMinor(); {
 	case want == 0 || want == a.Minor:
 	case a.Minor == 0:
@@ -86,29 +105,7 @@ func judgeVersion(c *check, a *autoscaler.Deployment) {
 	}
 }
 
-func judgeFlags(c *check, a *autoscaler.Deployment) {
-	report := func(severity Severity, message, change string) {
-		c.report(severity, a.Name, message, c.editAutoscaler(a, change))
-	}
-	if provider := a.Flags.Last("cloud-provider"); provider != "" && provider != "aws" && !strings.Contains(provider, "$") {
-		report(Warning, "With --cloud-provider="+provider+" the autoscaler does not read Auto Scaling groups.", "Set --cloud-provider=aws")
-	}
-	if !a.Flags.Enabled("scale-down-enabled", true) {
-		report(Error, "With --scale-down-enabled=false no group goes back to zero.", "Remove the flag")
-	}
-	if !a.Flags.Enabled("scale-up-from-zero", true) {
-		report(Warning, "With --scale-up-from-zero=false the autoscaler does nothing while the cluster has no ready node.", "Remove the flag")
-	}
-	if limit, _ := strconv.Atoi(a.Flags.Last("max-nodes-total")); limit > 0 && c.has(c.Nodes.Err) && len(c.Nodes.Value) >= limit {
-		report(Error, fmt.Sprintf("The cluster has reached --max-nodes-total=%d, so no group wakes.", limit), "Raise the limit")
-	}
-	if expander := a.Flags.Last("expander"); expander == "random" || expander == "" && a.Minor > 0 && a.Minor < 33 {
-		report(Info, "The autoscaler picks at random among the groups that fit a pod, so it may wake a far larger node than is needed.",
-			"Set --expander=least-waste")
-	}
-}
-
-func judgeDiscovery(c *check, a *autoscaler.Deployment) {
+func checkDiscovery(c *check, a *autoscaler.Deployment) {
 	hasUsualTags := func(g *group) bool { return g.ASG != nil && autoscaler.UsualDiscovery(g.ForDiscovery()).Found }
 	switch {
 	case len(a.Flags.DiscoverySettings()) == 0:

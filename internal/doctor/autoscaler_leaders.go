@@ -11,9 +11,9 @@ import (
 	"github.com/nodewake/nodewake/internal/autoscaler"
 )
 
-// judgeLeaders reports copies of the autoscaler that share no lease, and so work at the same time.
+// checkLeaders reports copies of the autoscaler that share no lease, and so work at the same time.
 // That is intended if each has groups of its own.
-func judgeLeaders(c *check) {
+func checkLeaders(c *check) {
 	const subject, harm = "cluster-autoscaler", "start nodes twice for one pod, and undo each other's changes"
 	remedy := advise("Remove one, or give both the same --namespace and leave leader election on. " +
 		"In nodewake's chart, that namespace is autoscaler.leaseNamespace")
@@ -23,13 +23,13 @@ func judgeLeaders(c *check) {
 		for _, b := range running[i+1:] {
 			if shared := c.groupsOfBoth(a.Flags, b.Flags); len(shared) > 0 && !shareLease(a, b) {
 				c.report(Error, subject, fmt.Sprintf("The autoscalers %s and %s share no lease, so both lead and scale %s. They %s.",
-					nameOf(a), nameOf(b), some(shared), harm), remedy)
+					nameOf(a), nameOf(b), listNames(shared), harm), remedy)
 				return
 			}
 		}
 	}
 
-	// The flags settle the matter only if they can be read for every leader.
+	// The test above is complete only if the flags of every leader could be read.
 	known := slices.DeleteFunc(running, func(a autoscaler.Deployment) bool { return a.Flags.DiscoveryUsesVariables() })
 	holders := c.AutoscalerLease.Value
 	if len(holders) > 1 && (len(known) < len(holders) || c.NodeGroups.Err != nil) {
@@ -38,7 +38,7 @@ func judgeLeaders(c *check) {
 			names = append(names, holder.String())
 		}
 		c.report(Warning, subject, fmt.Sprintf("%d autoscalers lead at once: %s. If they find the same groups, they %s.",
-			len(holders), some(names), harm), remedy)
+			len(holders), listNames(names), harm), remedy)
 	}
 }
 
@@ -58,10 +58,15 @@ func shareLease(a, b autoscaler.Deployment) bool {
 
 // leaseOf returns the lease's namespace and name. The autoscaler accepts --leader-elect-resource-namespace, but ignores it.
 func leaseOf(a autoscaler.Deployment) string {
+	return configNamespace(&a) + "/" + cmp.Or(a.Flags.Last("leader-elect-resource-name"), autoscaler.LeaseName)
+}
+
+// configNamespace is where the autoscaler keeps its lease, and looks for its ConfigMaps.
+func configNamespace(a *autoscaler.Deployment) string {
 	namespace := cmp.Or(a.Flags.Last("namespace"), metav1.NamespaceSystem)
 	// Such a variable is nearly always the pod's own namespace.
 	if strings.Contains(namespace, "$") {
-		namespace = a.Namespace
+		return a.Namespace
 	}
-	return namespace + "/" + cmp.Or(a.Flags.Last("leader-elect-resource-name"), autoscaler.LeaseName)
+	return namespace
 }

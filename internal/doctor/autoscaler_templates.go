@@ -8,11 +8,11 @@ import (
 	"github.com/nodewake/nodewake/internal/autoscaler"
 )
 
-// shortCache is the expiry below which a group that rests over a holiday is forgotten.
+// shortCache is too short an expiry for a group that may be empty for weeks.
 const shortCache = 30 * 24 * time.Hour
 
-// judgeNodeCache reports a flag that makes the autoscaler forget an emptied group's last node, where no tag can stand in for it.
-func judgeNodeCache(c *check, a *autoscaler.Deployment, groups []*group) {
+// checkNodeCache reports a flag that makes the autoscaler forget an emptied group's last node, where no tag can replace it.
+func checkNodeCache(c *check, a *autoscaler.Deployment, groups []*group) {
 	expiry := a.Flags.Last("node-info-cache-expire-time")
 	if kept, err := time.ParseDuration(expiry); err != nil || kept >= shortCache {
 		return
@@ -20,8 +20,8 @@ func judgeNodeCache(c *check, a *autoscaler.Deployment, groups []*group) {
 	var withDRA, withUserData []string
 	for _, g := range groups {
 		switch {
-		case g.minSize() > 0 || !g.scales():
-		case g.Device() != "" && c.plugins.HasDRADriver(g.Device()):
+		case !canRestAtZero(g):
+		case g.Device() != "" && c.plugins.HasDRADriver(g.Device()) && c.seesDeviceClaims(a):
 			withDRA = append(withDRA, g.Name)
 		case g.CustomKubelet():
 			withUserData = append(withUserData, g.Name)
@@ -30,15 +30,15 @@ func judgeNodeCache(c *check, a *autoscaler.Deployment, groups []*group) {
 	forgets := fmt.Sprintf("With --node-info-cache-expire-time=%s the autoscaler forgets an emptied group's last node.", expiry)
 	remedy := c.editAutoscaler(a, "Remove the flag")
 	if len(withDRA) > 0 {
-		c.report(Warning, a.Name, fmt.Sprintf("%s Pods that claim DRA devices then do not wake %s.", forgets, some(withDRA)), remedy)
+		c.report(Warning, a.Name, fmt.Sprintf("%s Pods that claim DRA devices then do not wake %s.", forgets, listNames(withDRA)), remedy)
 	}
 	if len(withUserData) > 0 {
-		message := fmt.Sprintf("%s Pods that select an untagged label from user data then do not wake %s.", forgets, some(withUserData))
+		message := fmt.Sprintf("%s Pods that select an untagged label from user data then do not wake %s.", forgets, listNames(withUserData))
 		c.report(Info, a.Name, message, remedy)
 	}
 }
 
-func judgeStartupTaints(c *check, a *autoscaler.Deployment, groups []*group) {
+func checkStartupTaints(c *check, a *autoscaler.Deployment, groups []*group) {
 	unflagged, wronglyFlagged := map[string][]string{}, map[string][]string{}
 	for _, g := range groups {
 		for _, taint := range g.AsAutoscalerSees(g.Plan.After()).Template().Taints {
@@ -51,12 +51,13 @@ func judgeStartupTaints(c *check, a *autoscaler.Deployment, groups []*group) {
 		}
 	}
 	for key, names := range unflagged {
-		message := fmt.Sprintf("The autoscaler treats the start-up taint %s as permanent, so it does not wake %s from zero.", key, some(names))
+		message := fmt.Sprintf("The autoscaler treats the start-up taint %s as permanent, so it does not wake %s from zero.",
+			key, listNames(names))
 		c.report(Warning, a.Name, message, c.editAutoscaler(a, "Add --startup-taint="+key))
 	}
 	for key, names := range wronglyFlagged {
 		message := fmt.Sprintf("The autoscaler is told that %s is a start-up taint, so it wakes %s for any pod and counts the nodes as unready.",
-			key, some(names))
+			key, listNames(names))
 		c.report(Warning, a.Name, message, c.editAutoscaler(a, "Take the key out of --startup-taint and --ignore-taint"))
 	}
 }

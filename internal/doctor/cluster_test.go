@@ -66,6 +66,13 @@ func TestAutoscaler(t *testing.T) {
 			w.flag(args...)
 		}
 	}
+	priorities := func(document string) func(*world) {
+		return func(w *world) {
+			w.flag("--expander=priority")
+			meta := metav1.ObjectMeta{Namespace: "kube-system", Name: prioritiesName}
+			w.Priorities.Value = []*corev1.ConfigMap{{ObjectMeta: meta, Data: map[string]string{"priorities": document}}}
+		}
+	}
 	absent := func(w *world) { w.Deployments.Value = nil }
 	cilium := func(w *world) { addTaint(w.gpu, "node.cilium.io/agent-not-ready=true", ekstypes.TaintEffectNoExecute) }
 	const shortCache = "--node-info-cache-expire-time=1m"
@@ -108,7 +115,7 @@ func TestAutoscaler(t *testing.T) {
 		{"a short node cache that loses nothing", flag(shortCache), "", ""},
 		{"a short node cache beside DRA", func(w *world) {
 			w.addDaemonSet("nvidia-dra-driver-gpu-kubelet-plugin", "driver")
-			w.flag(shortCache)
+			w.flag(shortCache, "--enable-dynamic-resource-allocation")
 		}, warning, "DRA devices then do not wake gpu-a"},
 		{"a short node cache beside user data", func(w *world) { withUserData(w.gpu); w.flag(shortCache) }, info, "Remove the flag"},
 		{"two copies with one lease", second(), "", ""},
@@ -125,6 +132,25 @@ func TestAutoscaler(t *testing.T) {
 		{"no scale-up from zero", flag("--scale-up-from-zero=false"), warning, ""},
 		{"at its limit of nodes", flag("--max-nodes-total", "2"), failure, "=2"},
 		{"a random expander", flag("--expander=random"), info, "least-waste"},
+		{"a random one by default", func(w *world) {
+			w.container().Image, w.EKS.Value.Version = "cluster-autoscaler:v1.32.7", new("1.32")
+		}, info, "at random"},
+		{"the price expander", flag("--expander=price"), failure, `no expander "price" on AWS`},
+		{"an expander after random", flag("--expander=random,least-waste"), failure, "nothing may follow"},
+		{"an expander twice", flag("--expander=priority,priority"), failure, "named twice"},
+		{"priorities that do not exist", flag("--expander=priority"), warning, "has no ConfigMap kube-system/"},
+		{"but another expander", flag("--expander=priority,least-waste"), "", ""},
+		{"priorities for all", priorities("50: ['^eks-gpu-']\n10: ['.*']"), "", ""},
+		{"priorities by the node group's name", priorities("50: ['^gpu-a$', system]"), info, "Auto Scaling group of gpu-a."},
+		{"one bad priority", priorities("50: ['*gpu*']\n10: ['.*']"), warning, "ignores all of"},
+		{"the CSI flag", flag("--enable-csi-node-aware-scheduling=true"), failure, "does not wake"},
+		{"DRA turned off in 1.35", func(w *world) {
+			w.container().Image, w.EKS.Value.Version = "cluster-autoscaler:v1.35.2", new("1.35")
+			w.flag("--enable-dynamic-resource-allocation=false")
+		}, failure, "does not start"},
+		{"DRA left off in 1.34", func(w *world) {
+			w.plugin.Name, w.plugin.Spec.Template.Spec.Containers[0].Image = "nvidia-dra-driver-gpu-kubelet-plugin", "driver"
+		}, warning, "Add --enable-dynamic-resource-allocation=true"},
 		{"an unknown start-up taint", cilium, warning, "--startup-taint=node.cilium.io/agent-not-ready"},
 		{"another agent's", func(w *world) {
 			addTaint(w.gpu, "cni.istio.io/not-ready=true", ekstypes.TaintEffectNoSchedule)

@@ -44,8 +44,8 @@ func TestFailedReadsRaiseNoFalseAlarm(t *testing.T) {
 		random, w := rand.New(rand.NewPCG(seed, 0)), healthy(t)
 		w.route(w.addPod("ml", w.join(w.gpu, oneGPU), oneGPU))
 		w.sync()
-		for _, holder := range []reflect.Value{reflect.ValueOf(&w.Facts).Elem(), reflect.ValueOf(&w.Details).Elem(), reflect.ValueOf(&w.Webhook).Elem()} {
-			for _, field := range holder.Fields() {
+		for _, holder := range []reflect.Value{reflect.ValueOf(&w.Facts), reflect.ValueOf(&w.Details), reflect.ValueOf(&w.Webhook)} {
+			for _, field := range holder.Elem().Fields() {
 				if random.IntN(4) == 0 {
 					fail(field, errors.New("no access"))
 				}
@@ -59,6 +59,18 @@ func TestFailedReadsRaiseNoFalseAlarm(t *testing.T) {
 	}
 }
 
+func TestChoose(t *testing.T) {
+	chosen, err := Choose([]string{"webhook", "launch", "tags-drift"}, []string{"launch"})
+	require.NoError(t, err)
+	require.Len(t, chosen, 2)
+	assert.Equal(t, []string{"tags-drift", "webhook"}, []string{chosen[0].name, chosen[1].name})
+
+	_, err = Choose(nil, []string{"webhooks"})
+	assert.ErrorContains(t, err, `no check "webhooks"; the checks are tags-drift, stale-tag, `)
+	_, err = Choose([]string{"launch"}, []string{"launch"})
+	assert.ErrorContains(t, err, "no check to run")
+}
+
 func TestEveryCheckSaysWhatItLacksAndTheTableSaysItOnce(t *testing.T) {
 	w := healthy(t)
 	for _, field := range reflect.ValueOf(&w.Facts).Elem().Fields() {
@@ -67,8 +79,8 @@ func TestEveryCheckSaysWhatItLacksAndTheTableSaysItOnce(t *testing.T) {
 	w.Webhook = Webhook{}
 	w.Webhook.Registration.Err = errors.New("no access")
 	report := w.judge()
-	require.Len(t, report, len(checks))
-	for i, each := range checks {
+	require.Len(t, report, len(allChecks))
+	for i, each := range allChecks {
 		assert.Equal(t, each.name, report[i].Check)
 	}
 	assert.Equal(t, 1, strings.Count(report.Text(), "no access"), report.Text())
@@ -79,7 +91,8 @@ func TestEveryCheckSaysWhatItLacksAndTheTableSaysItOnce(t *testing.T) {
 func large(b *testing.B, percent int) *world {
 	w, pools := healthy(b), healthyPools
 	for i := range 98 {
-		pools += fmt.Sprintf("  - {name: p%d, match: [{namespaces: [team-%d-*]}, {podSelector: {matchLabels: {pool: p%d}}}], nodeSelector: {pool: p%d}}\n", i, i, i, i)
+		pools += fmt.Sprintf("  - {name: p%[1]d, match: [{namespaces: [team-%[1]d-*]}, {podSelector: {matchLabels: {pool: p%[1]d}}}], "+
+			"nodeSelector: {pool: p%[1]d}}\n", i)
 	}
 	w.configure(pools)
 	groups := []*cloud.Group{w.system}
@@ -95,14 +108,16 @@ func large(b *testing.B, percent int) *world {
 	for i := range 50 * percent {
 		w.join(groups[i%len(groups)], nil)
 		name := fmt.Sprintf("team-%d-%d", i%120, i)
-		w.Namespaces.Value = append(w.Namespaces.Value, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{"team": name}}})
+		meta := metav1.ObjectMeta{Name: name, Labels: map[string]string{"team": name}}
+		w.Namespaces.Value = append(w.Namespaces.Value, &corev1.Namespace{ObjectMeta: meta})
 	}
 	for i := range 500 * percent {
 		node := w.Nodes.Value[i/10]
 		if i%10 == 0 {
 			node = nil
 		}
-		pod := w.addPod(w.Namespaces.Value[i%len(w.Namespaces.Value)].Name, node, rig.Resources{"cpu": fmt.Sprint(1+i%300, "m"), "memory": "100Mi"})
+		namespace := w.Namespaces.Value[i%len(w.Namespaces.Value)].Name
+		pod := w.addPod(namespace, node, rig.Resources{"cpu": fmt.Sprint(1+i%300, "m"), "memory": "100Mi"})
 		pod.Spec.Containers[0].Resources.Requests, pod.Labels = pod.Spec.Containers[0].Resources.Limits, map[string]string{"app": pod.Name}
 		if i%50 == 1 {
 			pod.Namespace = metav1.NamespaceSystem

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"reflect"
 	"slices"
+	"sync"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	appsv1 "k8s.io/api/apps/v1"
@@ -21,45 +22,24 @@ import (
 // maxPending bounds the pending pods that are tried on every group.
 const maxPending = 500
 
-// facts is a snapshot with what several checks work out from it.
+// facts is a snapshot with the results that several checks share.
 type facts struct {
 	*cluster.Snapshot
 	*Details
 
-	// groups leaves out those that are being deleted, and modelled also those that could not be read or have no ASG.
+	// groups leaves out those that are being deleted. modelled also leaves out those that could not be read or have no ASG.
 	groups, modelled []*group
 	byName           map[string]*group
-	// entries are the kinds of node that a pod could get.
-	entries []inventory.Entry
+	// entries returns the kinds of node that a pod could get.
+	entries func() []inventory.Entry
+	plugins *nodemodel.Plugins
 	pending []*cluster.WaitingPod
-	// routed holds the pods that routing would send to each pool, if they were created now.
-	routed map[*config.Pool][]routedPod
+	// routed returns the pods that routing would send to each pool, if they were created now.
+	routed func() map[*config.Pool][]routedPod
 
 	// otherAutoscaler names what else makes nodes, outside any group. It may be empty.
 	otherAutoscaler string
 	builtInPools    bool
-}
-
-type group struct {
-	*cluster.Group
-
-	// proven is what a node offers, leaving out what only other people's tags claim.
-	proven fit.Node
-}
-
-func (g *group) empty() bool    { return len(g.ASG.Instances) == 0 }
-func (g *group) minSize() int32 { return aws.ToInt32(g.ASG.MinSize) }
-
-// scales reports whether the group's size leaves an autoscaler anything to decide.
-func (g *group) scales() bool { return g.minSize() < aws.ToInt32(g.ASG.MaxSize) }
-
-func (g *group) suspends(process string) bool {
-	for _, suspended := range g.ASG.SuspendedProcesses {
-		if aws.ToString(suspended.ProcessName) == process {
-			return true
-		}
-	}
-	return false
 }
 
 type routedPod struct {
@@ -70,13 +50,19 @@ type routedPod struct {
 
 func newFacts(s *cluster.Snapshot, details *Details) *facts {
 	f := &facts{Snapshot: s, Details: details, builtInPools: reflect.DeepEqual(s.Config.Pools, config.Default().Pools)}
-	f.entries = slices.DeleteFunc(s.Inventory().Entries, func(e inventory.Entry) bool { return e.Closed != "" || e.Kind == inventory.Planned })
+	f.entries, f.routed = sync.OnceValue(f.openEntries), sync.OnceValue(f.routePods)
 	f.pending = s.DistinctWaiting()
 	f.pending = f.pending[:min(len(f.pending), maxPending)]
-	f.otherAutoscaler = findOtherAutoscaler(s)
+	f.plugins = nodemodel.NewPlugins(s.DaemonSets.Value)
+	f.otherAutoscaler = map[cluster.OmissionKind]string{cluster.AutoMode: "EKS Auto Mode", cluster.Karpenter: "Karpenter"}[s.OtherAutoscaler()]
 	f.sortGroups()
-	f.routePods()
 	return f
+}
+
+func (f *facts) openEntries() []inventory.Entry {
+	return slices.DeleteFunc(f.Inventory().Entries, func(e inventory.Entry) bool {
+		return e.Kind == inventory.Planned || e.Closed == inventory.Unreadable || e.Closed == inventory.Unavailable
+	})
 }
 
 func (f *facts) sortGroups() {
@@ -89,7 +75,7 @@ func (f *facts) sortGroups() {
 		if f.groups = append(f.groups, g); g.Modelled() {
 			untagged := *g.Plan.Model
 			untagged.Foreign = nil
-			g.proven = untagged.Node()
+			g.knownNode = untagged.Node()
 			f.modelled = append(f.modelled, g)
 		}
 	}
@@ -103,8 +89,8 @@ func (f *facts) groupOf(node *corev1.Node) *group {
 	return nil
 }
 
-func (f *facts) routePods() {
-	f.routed = map[*config.Pool][]routedPod{}
+func (f *facts) routePods() map[*config.Pool][]routedPod {
+	routed := map[*config.Pool][]routedPod{}
 	enforced := *f.Config
 	enforced.Mode = config.Enforce
 	var unplaced corev1.Pod
@@ -115,27 +101,15 @@ func (f *facts) routePods() {
 		unplaced = *pod
 		unplaced.Spec.NodeName = ""
 		if d := routing.Route(&enforced, &unplaced, &f.Routing, f.Now); d.Outcome != routing.Untouched {
-			f.routed[d.Pool] = append(f.routed[d.Pool], routedPod{pod, len(d.NodeSelector) > 0 || d.Preference != nil, len(d.Tolerations) > 0})
+			routed[d.Pool] = append(routed[d.Pool], routedPod{pod, len(d.NodeSelector) > 0 || d.Preference != nil, len(d.Tolerations) > 0})
 		}
 	}
+	return routed
 }
 
 // livePods returns the pods on a node that are not terminating.
 func (f *facts) livePods(node *corev1.Node) []*corev1.Pod {
 	return slices.DeleteFunc(slices.Clone(f.PodsOn(node)), func(pod *corev1.Pod) bool { return pod.DeletionTimestamp != nil })
-}
-
-func findOtherAutoscaler(s *cluster.Snapshot) string {
-	if eks := s.EKS.Value; eks != nil && eks.ComputeConfig != nil && aws.ToBool(eks.ComputeConfig.Enabled) {
-		return "EKS Auto Mode"
-	}
-	runs := slices.ContainsFunc(s.Deployments.Value, func(d *appsv1.Deployment) bool {
-		return autoscaler.IsKarpenter(d.Spec.Template.Labels, &d.Spec.Template.Spec)
-	})
-	if runs || slices.ContainsFunc(s.Nodes.Value, func(n *corev1.Node) bool { return n.Labels[autoscaler.LabelKarpenterPool] != "" }) {
-		return "Karpenter"
-	}
-	return ""
 }
 
 func (f *facts) clusterMinor() uint {
@@ -156,12 +130,13 @@ func (f *facts) autoscalerMinor(g *group) uint {
 }
 
 // knowsNodesOf reports whether the group's nodes, if it has any, could be read.
-func (c *check) knowsNodesOf(g *group) bool { return g.empty() || c.has(c.Nodes.Err) }
+func (c *check) knowsNodesOf(g *group) bool { return g.empty() || c.canRead(c.Nodes.Err) }
 
 // anyEntry reports whether some kind of node passes the test.
 func (f *facts) anyEntry(test func(*fit.Node) bool) bool {
-	for i := range f.entries {
-		if test(&f.entries[i].Node) {
+	entries := f.entries()
+	for i := range entries {
+		if test(&entries[i].Node) {
 			return true
 		}
 	}

@@ -35,7 +35,7 @@ func (f fix) lead() string {
 
 func (f fix) String() string { return strings.TrimSpace(f.lead() + " " + f.command.String()) }
 
-// Target is what the doctor was pointed at. The commands in fixes are pointed at the same.
+// Target is the cluster that doctor checks. The commands in fixes name the same cluster.
 type Target struct {
 	Cluster, Region, Profile string
 	Kubeconfig, Context      string
@@ -78,13 +78,26 @@ func (t Target) updateGroup(f fix, g *group, option, value string) fix {
 	return f.run(t.aws("eks", "update-nodegroup-config", "--cluster-name", t.Cluster, "--nodegroup-name", g.Name, option, value)...)
 }
 
+// sizeLimit is the name of a group's minimum or maximum size, in EKS's commands and in those of Auto Scaling.
+type sizeLimit struct{ inEKS, inASG string }
+
+var minSize, maxSize = sizeLimit{"minSize", "--min-size"}, sizeLimit{"maxSize", "--max-size"}
+
+// resizeGroup changes a managed group through EKS, which would undo a change to its Auto Scaling group.
+func (t Target) resizeGroup(f fix, g *group, limit sizeLimit, size int32) fix {
+	if g.Nodegroup == nil {
+		return f.run(t.onASG(g, "update-auto-scaling-group", limit.inASG, fmt.Sprint(size))...)
+	}
+	return t.updateGroup(f, g, "--scaling-config", fmt.Sprintf("%s=%d", limit.inEKS, size))
+}
+
 func (t Target) onASG(g *group, operation string, options ...string) []string {
 	return t.aws(append([]string{"autoscaling", operation, "--auto-scaling-group-name", g.ASGName()}, options...)...)
 }
 
 var fitsShorthand = regexp.MustCompile(`^[\w./:-]+$`)
 
-// asgTag spells a tag for the AWS CLI: in its shorthand, or as JSON where shorthand would misread the text.
+// asgTag writes a tag for the AWS CLI: in its shorthand, or as JSON where shorthand would misread the text.
 func asgTag(g *group, key string) string {
 	if fitsShorthand.MatchString(g.ASGName() + key) {
 		return fmt.Sprintf("ResourceId=%s,ResourceType=auto-scaling-group,Key=%s", g.ASGName(), key)
@@ -111,7 +124,7 @@ func toJSON[T any](value T) string {
 
 func nameOf(object metav1.Object) string { return object.GetNamespace() + "/" + object.GetName() }
 
-// some names the first few of a list in order, whatever order the list came in.
-func some(names []string) string {
+// listNames sorts the names, and gives the first few.
+func listNames(names []string) string {
 	return text.Some(slices.Compact(slices.Sorted(slices.Values(names))), 3)
 }

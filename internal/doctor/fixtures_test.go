@@ -3,6 +3,7 @@ package doctor
 import (
 	"crypto/ed25519"
 	"crypto/x509"
+	"crypto/x509/pkix"
 	"fmt"
 	"maps"
 	"slices"
@@ -78,7 +79,7 @@ func instanceType(name string) *cloud.InstanceType {
 	return &t
 }
 
-// world is a cluster that starts out healthy, for a test to spoil.
+// world is a cluster that starts out healthy, for a test to break.
 type world struct {
 	cluster.Facts
 	Details
@@ -134,6 +135,9 @@ func (w *world) addGroup(name, typeName string, labels map[string]string, taints
 			"eks:cluster-name": "prod", "eks:nodegroup-name": name,
 			"k8s.io/cluster-autoscaler/enabled": "true", "k8s.io/cluster-autoscaler/prod": "owned",
 		},
+	}
+	if g.Device() == accelerator.NvidiaGPU {
+		g.Nodegroup.AmiType = ekstypes.AMITypesAl2023X8664Nvidia
 	}
 	for _, taint := range taints {
 		addTaint(g, taint, ekstypes.TaintEffectNoSchedule)
@@ -248,8 +252,12 @@ func registrationAt(name, entry, url string) *admissionv1.MutatingWebhookConfigu
 func (w *world) certify(from, leafUntil, caUntil time.Duration) {
 	issue := func(until time.Duration) []byte {
 		key := ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize))
-		template := &x509.Certificate{NotBefore: now.Add(from), NotAfter: now.Add(until)}
-		der, err := x509.CreateCertificate(strings.NewReader(strings.Repeat("x", 64)), template, template, key.Public(), key)
+		template := &x509.Certificate{
+			NotBefore: now.Add(from), NotAfter: now.Add(until), DNSNames: []string{"nodewake.nodewake.svc"}, IsCA: true, BasicConstraintsValid: true,
+			Subject: pkix.Name{CommonName: until.String()},
+		}
+		issuer := &x509.Certificate{Subject: pkix.Name{CommonName: caUntil.String()}}
+		der, err := x509.CreateCertificate(strings.NewReader(strings.Repeat("x", 64)), template, issuer, key.Public(), key)
 		require.NoError(w.t, err)
 		pem, err := cert.EncodeCertificates(&x509.Certificate{Raw: der})
 		require.NoError(w.t, err)

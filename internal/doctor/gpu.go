@@ -3,24 +3,23 @@ package doctor
 import "github.com/nodewake/nodewake/internal/accelerator"
 
 func gpuGroups(c *check) {
-	wanted := c.wantedSlices()
+	wanted, shut := c.wantedSlices(), shutOuts{}
 	for _, g := range c.modelledGroups() {
-		judgeAcceleratorLabel(c, g, wanted)
+		checkAcceleratorLabel(c, g, wanted)
 		device := g.Device()
 		if device == "" {
 			continue
 		}
 		c.knowsNodesOf(g)
-		judgeTaint(c, g, device)
-		if c.has(c.DaemonSets.Err) {
-			judgePlugin(c, g, device)
+		checkTaint(c, g, device)
+		if c.canRead(c.DaemonSets.Err) {
+			checkDriver(c, g, device)
+			checkPlugin(c, g, device, shut)
 		}
 		if device == accelerator.NvidiaGPU {
-			c.has(c.Pods.Err)
-			unseenSlices(c, g, wanted)
+			c.canRead(c.Pods.Err)
+			checkUnseenSlices(c, g, wanted)
 		}
 	}
+	shut.report(c)
 }
-
-// guessed reports whether the group's kubelet may have labels and taints that no node has shown yet.
-func (g *group) guessed() bool { return g.CustomKubelet() && !g.sampled() }

@@ -13,14 +13,14 @@ import (
 	"github.com/nodewake/nodewake/internal/nodemodel"
 )
 
-// judgeAcceleratorLabel checks the label that makes the autoscaler count a node as unready until it offers a whole GPU.
-func judgeAcceleratorLabel(c *check, g *group, wanted []sliceRequest) {
+// checkAcceleratorLabel checks the label that makes the autoscaler count a node as unready until it offers a whole GPU.
+func checkAcceleratorLabel(c *check, g *group, wanted []sliceRequest) {
 	if g.Type() == nil {
 		return
 	}
 	// A tag alone does nothing, but it is the only sign of what user data sets.
-	_, labelled := g.proven.Labels[autoscaler.LabelAccelerator]
-	if g.guessed() {
+	_, labelled := g.knownNode.Labels[autoscaler.LabelAccelerator]
+	if g.mayHaveUnseenLabels() {
 		_, labelled = g.Node.Labels[autoscaler.LabelAccelerator]
 	}
 	switch harm := c.acceleratorLabelHarm(g); {
@@ -56,9 +56,9 @@ func (c *check) acceleratorLabelHarm(g *group) *labelHarm {
 		return &labelHarm{Error, g.Type().Name + " has none"}
 	case vendor.CountedSince == 0:
 		return &labelHarm{Error, fmt.Sprintf("it does not count %s", device)}
-	case onlyParts(g.Node.Allocatable) || g.anyMember(func(n *corev1.Node) bool { return onlyParts(n.Status.Capacity) }):
+	case onlyParts(g.Node.Allocatable) || g.anyNode(func(n *corev1.Node) bool { return onlyParts(n.Status.Capacity) }):
 		return &labelHarm{Error, "the nodes offer only MIG or shared devices"}
-	case c.onlyThroughDRA(g, device) && g.sampled():
+	case c.onlyThroughDRA(g, device) && g.hasSettledNode():
 		return &labelHarm{Error, "the nodes offer GPUs only through DRA"}
 	case c.onlyThroughDRA(g, device):
 		return &labelHarm{Warning, "the nodes seem to offer GPUs only through DRA"}
@@ -71,7 +71,7 @@ func (c *check) acceleratorLabelHarm(g *group) *labelHarm {
 }
 
 // acceleratorLabelIsSafe reports whether every sign says that the group's nodes will offer whole NVIDIA GPUs.
-// The label saves one spare node at best. At worst it stops the autoscaler for all groups, so any doubt counts against it.
+// At best the label saves one spare node. At worst it stops the autoscaler for all groups, so it is not advised when in doubt.
 func (c *check) acceleratorLabelIsSafe(g *group, wanted []sliceRequest) bool {
 	// While a labelled node waits for its device, the autoscaler takes the count from the template's nvidia.com/gpu, whoever made the GPU.
 	if g.Device() != accelerator.NvidiaGPU {
@@ -81,11 +81,11 @@ func (c *check) acceleratorLabelIsSafe(g *group, wanted []sliceRequest) bool {
 	if _, provisioned := catalog.Owner(g.Group.Group); provisioned {
 		return false
 	}
-	if g.guessed() || c.Pods.Err != nil || !c.nodesWereRead(g) {
+	if g.mayHaveUnseenLabels() || c.Pods.Err != nil || !c.nodesWereRead(g) {
 		return false
 	}
 	return !g.mayBeSliced(wanted) &&
-		(showsDevice(g, accelerator.NvidiaGPU) || c.plugins.Check(g.Plan.Model, accelerator.NvidiaGPU).State >= nodemodel.PluginExpected)
+		(g.shows(accelerator.NvidiaGPU) || c.plugins.Check(g.Plan.Model, accelerator.NvidiaGPU).State >= nodemodel.PluginExpected)
 }
 
 func (c *check) nodesWereRead(g *group) bool { return g.empty() || c.Nodes.Err == nil }

@@ -12,8 +12,8 @@ import (
 	"github.com/nodewake/nodewake/internal/nodemodel"
 )
 
-// judgeTaint advises a taint for an accelerator group that has none. It gives a command only if no DaemonSet would be locked out.
-func judgeTaint(c *check, g *group, device corev1.ResourceName) {
+// checkTaint advises a taint for an accelerator group that has none. It gives a command only if no DaemonSet would be locked out.
+func checkTaint(c *check, g *group, device corev1.ResourceName) {
 	if slices.ContainsFunc(g.Node.Taints, func(t corev1.Taint) bool { return fit.Repels(&t, nil) }) {
 		return
 	}
@@ -23,7 +23,8 @@ func judgeTaint(c *check, g *group, device corev1.ResourceName) {
 	case c.DaemonSets.Err != nil:
 		remedy = advise("Check that its DaemonSets tolerate %s, and then give its nodes that taint", taint.ToString())
 	case len(lockedOut) > 0:
-		remedy = advise("First let these DaemonSets tolerate %s: %s. Then give the group's nodes that taint", taint.ToString(), some(lockedOut))
+		remedy = advise("First let these DaemonSets tolerate %s: %s. Then give the group's nodes that taint",
+			taint.ToString(), listNames(lockedOut))
 	default:
 		remedy = c.updateGroup(advise("Taint its nodes with %s, which pods that ask for the device tolerate on EKS", taint.ToString()), g,
 			"--taints", fmt.Sprintf("addOrUpdateTaints=[{key=%s,value=%s,effect=NO_SCHEDULE}]", taint.Key, taint.Value))

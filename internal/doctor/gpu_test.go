@@ -28,7 +28,7 @@ func TestGPUGroup(t *testing.T) {
 	}
 	becomes := func(instance, plugin string) func(*world) {
 		return func(w *world) {
-			w.gpu.Types[0] = instanceType(instance)
+			w.gpu.Types[0], w.gpu.Nodegroup.AmiType = instanceType(instance), ekstypes.AMITypesAl2023X8664Neuron
 			w.addDaemonSet(plugin, "plugin")
 		}
 	}
@@ -88,6 +88,9 @@ func TestGPUGroup(t *testing.T) {
 		{"a plugin without the toleration", func(w *world) {
 			w.plugin.Spec.Template.Spec.Tolerations = []corev1.Toleration{{Key: "a"}}
 		}, "error gpu-a", `"tolerations":[{"key":"a"},{"key":"dedicated","operator":"Exists","effect":"NoSchedule"}]`},
+		{"an image with no driver", func(w *world) {
+			w.gpu.Nodegroup.AmiType = ekstypes.AMITypesAl2023X8664Standard
+		}, "error gpu-a", "AL2023_x86_64_STANDARD, has no driver"},
 		{"no plugin", noPlugin, "warning gpu-a", "no device plugin"},
 		{"only another vendor's", func(w *world) {
 			noPlugin(w)
@@ -120,8 +123,9 @@ func TestScaleDownBlocked(t *testing.T) {
 	// stray puts a pod that uses no GPU on an idle GPU node.
 	stray := func(change func(*world, *corev1.Pod)) func(*world) {
 		return func(w *world) {
-			w.addGroup("general", "m5.large", nil)
-			change(w, w.addPod("web", w.join(w.gpu, oneGPU), nil))
+			pod := w.addPod("web", w.join(w.gpu, oneGPU), nil)
+			w.join(w.addGroup("general", "m5.large", nil), nil)
+			change(w, pod)
 		}
 	}
 	budget := func(allowed int32) func(*world, *corev1.Pod) {
@@ -171,15 +175,27 @@ func TestScaleDownBlocked(t *testing.T) {
 			p.Spec.Volumes = scratch
 			w.flag("--skip-nodes-with-local-storage=false")
 		}), "", ""},
-		{"a system pod", stray(func(_ *world, p *corev1.Pod) { p.Namespace = "kube-system" }), "warning gpu-a", "kube-system pods"},
+		{"a new system pod", stray(func(_ *world, p *corev1.Pod) { p.Namespace = "kube-system" }), "info gpu-a", "ends by itself"},
+		{"a system pod in 1.32", stray(func(w *world, p *corev1.Pod) {
+			p.Namespace, w.container().Image = "kube-system", "cluster-autoscaler:v1.32.7"
+		}), "warning gpu-a", "kube-system pods"},
+		{"only an empty group could take the pod", func(w *world) {
+			w.addGroup("general", "m5.large", nil)
+			w.addPod("web", w.join(w.gpu, oneGPU), nil)
+		}, "warning gpu-a", "starts no node"},
+		{"CPU requests count on a Neuron node", func(w *world) {
+			w.join(w.addGroup("general", "m5.xlarge", nil), nil)
+			node := w.join(w.addGroup("neuron", "inf2.xlarge", nil), rig.Resources{"aws.amazon.com/neuron": "1"})
+			w.addPod("web", node, rig.Resources{"cpu": "3"})
+		}, "warning neuron", "over 50% of the CPU"},
 		{"a system pod with a budget", stray(func(w *world, p *corev1.Pod) { p.Namespace = "kube-system"; budget(1)(w, p) }), "", ""},
-		{"an old system pod in 1.35", stray(func(w *world, p *corev1.Pod) {
-			p.Namespace, p.CreationTimestamp.Time, w.container().Image = "kube-system", now.Add(-2*time.Hour), "cluster-autoscaler:v1.35.2"
+		{"an old system pod in 1.33", stray(func(w *world, p *corev1.Pod) {
+			p.Namespace, p.CreationTimestamp.Time, w.container().Image = "kube-system", now.Add(-2*time.Hour), "cluster-autoscaler:v1.33.0"
 		}), "", ""},
 		{"a spent budget", stray(budget(0)), "warning gpu-a", "PodDisruptionBudget web/all"},
 		{"a pod with nowhere else to go", stray(func(_ *world, p *corev1.Pod) {
 			p.Spec.NodeSelector = map[string]string{"usage": "gpu"}
-		}), "warning gpu-a", "fit no node"},
+		}), "warning gpu-a", "fit no running node"},
 		{"a node outside any group", func(w *world) {
 			w.addPod("web", w.addNode(rig.Node{Capacity: oneGPU}), nil).OwnerReferences = nil
 		}, "warning node-2", ""},

@@ -17,10 +17,10 @@ func multiZoneGroups(c *check) {
 	if len(groups) == 0 {
 		return
 	}
-	c.has(c.Pods.Err, c.VolumeClaims.Err, c.Volumes.Err)
-	// These pods wait although a group could run them, since the autoscaler expects no group's node to.
-	overlooked := slices.DeleteFunc(slices.Clone(c.pending), func(p *cluster.WaitingPod) bool {
-		return slices.ContainsFunc(c.entries, func(e inventory.Entry) bool { return e.Template != nil && p.Fits(e.Template) })
+	c.canRead(c.Pods.Err, c.VolumeClaims.Err, c.Volumes.Err)
+	// These pods fit no node that the autoscaler expects from any group.
+	wakeNothing := slices.DeleteFunc(slices.Clone(c.pending), func(p *cluster.WaitingPod) bool {
+		return slices.ContainsFunc(c.entries(), func(e inventory.Entry) bool { return e.Template != nil && p.Fits(e.Template) })
 	})
 	for _, g := range groups {
 		zones := make([]string, len(g.Zones))
@@ -28,12 +28,12 @@ func multiZoneGroups(c *check) {
 			zones[i] = zone.Name
 		}
 		severity := Info
-		message := fmt.Sprintf("The group spans %s, and the autoscaler cannot choose among them. A pod with a zonal volume may get a node in the wrong zone, or none.",
-			strings.Join(zones, ", "))
-		if waiting := inWrongZone(g, overlooked, c.Daemons); len(waiting) > 0 {
-			severity, message = Error, message+" That keeps "+some(waiting)+" waiting now."
+		message := fmt.Sprintf("The group spans %s, and the autoscaler cannot choose among them. "+
+			"A pod with a zonal volume may get a node in the wrong zone, or none.", strings.Join(zones, ", "))
+		if waiting := inWrongZone(g, wakeNothing, c.Daemons); len(waiting) > 0 {
+			severity, message = Error, message+" That keeps "+listNames(waiting)+" waiting now."
 		} else if tied := c.tiedToZones(g); len(tied) > 0 && g.scales() {
-			severity, message = Warning, message+" It runs such pods: "+some(tied)+"."
+			severity, message = Warning, message+" It runs such pods: "+listNames(tied)+"."
 		}
 
 		remedy := advise("For pods with volumes or long jobs, use one group for each zone; a pool's provision setting creates them")
@@ -41,14 +41,15 @@ func multiZoneGroups(c *check) {
 			message += " AZRebalance is active, and ends nodes without regard to disruption budgets."
 			// EKS relies on the process when it upgrades a managed group.
 			if g.Nodegroup == nil {
-				remedy = advise("%s. Until then, suspend rebalancing", remedy.advice).run(c.onASG(g, "suspend-processes", "--scaling-processes", "AZRebalance")...)
+				remedy = advise("%s. Until then, suspend rebalancing", remedy.advice).
+					run(c.onASG(g, "suspend-processes", "--scaling-processes", "AZRebalance")...)
 			}
 		}
 		c.reportOn(g, severity, message, remedy)
 	}
 }
 
-// inWrongZone names the pods that an empty group would wake for, were another of its zones the first.
+// inWrongZone names the pods that an empty group would wake for if another of its zones were the first.
 func inWrongZone(g *group, pods []*cluster.WaitingPod, daemons []*fit.Pod) []string {
 	if !g.empty() {
 		return nil

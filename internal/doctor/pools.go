@@ -20,13 +20,13 @@ func poolsWithoutGroup(c *check) {
 		return
 	}
 	groups := c.modelledGroups()
-	// Any group that could not be read may be the pool's.
+	// A group that could not be read may belong to any pool.
 	if c.NodeGroups.Err != nil || slices.ContainsFunc(c.groups, func(g *group) bool { return g.Unread() != nil }) {
 		return
 	}
 	for i := range c.Config.Pools {
 		pool := &c.Config.Pools[i]
-		admitted := admits(pool)
+		admitted := acceptsPodsOf(pool)
 		switch served := c.anyEntry(admitted); {
 		case pool.Provision != nil:
 			provisionedPool(c, pool, served)
@@ -41,14 +41,14 @@ func poolsWithoutGroup(c *check) {
 	}
 }
 
-// admits returns a test for the nodes that are the pool's, and take its pods.
-func admits(pool *config.Pool) func(*fit.Node) bool {
-	selected := seeks(pool.NodeSelector, nil)
+// acceptsPodsOf returns a test for the nodes that the pool selects, and whose taints it tolerates.
+func acceptsPodsOf(pool *config.Pool) func(*fit.Node) bool {
+	selected := selectedBy(pool.NodeSelector, nil)
 	return func(node *fit.Node) bool { return selected(node) && repellingTaint(pool, node) == nil }
 }
 
-// seeks returns a test for the nodes whose labels, in one of their zones, meet a selector and an affinity.
-func seeks(selector map[string]string, affinity *corev1.Affinity) func(*fit.Node) bool {
+// selectedBy returns a test for the nodes whose labels, in one of their zones, meet a selector and an affinity.
+func selectedBy(selector map[string]string, affinity *corev1.Affinity) func(*fit.Node) bool {
 	tolerant := corev1.PodSpec{
 		NodeSelector: selector, Affinity: affinity, Tolerations: []corev1.Toleration{{Operator: corev1.TolerationOpExists}},
 	}
@@ -92,7 +92,7 @@ func provisionedPool(c *check, pool *config.Pool, served bool) {
 	}
 	switch _, unread := errors.AsType[*cloud.CallError](refusal); {
 	case unread:
-		c.has(refusal)
+		c.canRead(refusal)
 	case refusal != nil:
 		c.report(severity, pool.Name, fmt.Sprintf("The provisioner cannot make groups for the pool: %v.", refusal),
 			advise("Correct the pool's provision block or the group that it copies, until this shows a plan").run(showPlan...))
@@ -109,7 +109,7 @@ func unservedPool(c *check, pool *config.Pool, groups []*group) {
 	}
 	remedy := advise("Label a group or correct the pool's nodeSelector. This prints pools that fit your groups").
 		run(slices.Concat(c.nodewake("init"), flag("--profile", c.Profile))...)
-	selected := seeks(pool.NodeSelector, nil)
+	selected := selectedBy(pool.NodeSelector, nil)
 	for _, g := range slices.Backward(groups) {
 		if !selected(&g.Node) {
 			continue
@@ -123,7 +123,7 @@ func unservedPool(c *check, pool *config.Pool, groups []*group) {
 			remedy = advise("Add to the pool's tolerations: {key: %q, value: %q, effect: %s}", taint.Key, taint.Value, taint.Effect)
 		default:
 			message = fmt.Sprintf("The pool selects %s, but %s.", g.Name, g.Closed())
-			remedy = advise("Raise the group's maximum size").run(c.onASG(g, "update-auto-scaling-group", "--max-size", "1")...)
+			remedy = c.resizeGroup(advise("Raise the group's maximum size"), g, maxSize, 1)
 		}
 	}
 
@@ -132,7 +132,7 @@ func unservedPool(c *check, pool *config.Pool, groups []*group) {
 	case c.builtInPools:
 		severity = Info
 		message += " The pool is a built-in default and only a preference, so no pod waits for it."
-	case !c.has(c.Nodes.Err):
+	case !c.canRead(c.Nodes.Err):
 		message += " Nodes outside the groups may serve it."
 	case c.otherAutoscaler != "":
 		severity = Info

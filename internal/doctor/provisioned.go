@@ -13,6 +13,7 @@ import (
 // provisionedGroups looks for what a provisioned group shares with the group that it was copied from.
 // eksctl and Terraform delete a group's role and launch template with the group.
 func provisionedGroups(c *check) {
+	c.canRead(c.NodeGroups.Err)
 	rolesInUse := map[string]bool{}
 	for _, g := range c.groups {
 		if _, provisioned := catalog.Owner(g.Group.Group); !provisioned && g.Nodegroup != nil && !g.Deleting() {

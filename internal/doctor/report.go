@@ -50,17 +50,17 @@ func (r Report) Count(severity Severity) int {
 	return count
 }
 
-// Text renders the report for a terminal. What several checks say alike, such as a missing right, stands once.
+// Text renders the report for a terminal. A message that several checks give, such as a missing right, is shown once.
 func (r Report) Text() string {
 	if len(r) == 0 {
-		return fmt.Sprintf("All %d checks found nothing.\n", len(checks))
+		return "The checks found nothing.\n"
 	}
-	type saying struct{ subject, message string }
-	saidBy := map[saying][]string{}
+	type statement struct{ subject, message string }
+	checksOf := map[statement][]string{}
 	var distinct Report
 	for _, f := range r {
-		key := saying{f.Subject, f.Message}
-		if saidBy[key] = append(saidBy[key], f.Check); len(saidBy[key]) == 1 {
+		key := statement{f.Subject, f.Message}
+		if checksOf[key] = append(checksOf[key], f.Check); len(checksOf[key]) == 1 {
 			distinct = append(distinct, f)
 		}
 	}
@@ -68,7 +68,7 @@ func (r Report) Text() string {
 	const indent = "         "
 	var b strings.Builder
 	for _, f := range distinct {
-		heading := strings.Join(saidBy[saying{f.Subject, f.Message}], ", ") + ": " + f.Subject
+		heading := strings.Join(checksOf[statement{f.Subject, f.Message}], ", ") + ": " + f.Subject
 		hang(&b, fmt.Sprintf("%-*s", len(indent), strings.ToUpper(string(f.Severity))), heading)
 		hang(&b, indent, f.Message)
 		hang(&b, indent+"Fix: ", f.fix.lead())

@@ -3,10 +3,7 @@ package doctor
 import (
 	"fmt"
 	"slices"
-	"strings"
 
-	"github.com/agext/levenshtein"
-	"github.com/aws/aws-sdk-go-v2/aws"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
@@ -16,31 +13,31 @@ import (
 	"github.com/nodewake/nodewake/internal/fit"
 	"github.com/nodewake/nodewake/internal/nodemodel"
 	"github.com/nodewake/nodewake/internal/routing"
-	"github.com/nodewake/nodewake/internal/tagplan"
 )
 
 func staleTags(c *check) {
 	for _, g := range c.modelledGroups() {
-		// With a garbled marker, nodewake's own tags look like anyone's.
+		// If the marker cannot be read, nodewake's tags cannot be told from other people's.
 		if g.Plan.Err != nil {
 			continue
 		}
-		var unproven []string
+		var unverified []string
 		for tag, value := range g.Tags {
 			if _, ours := g.Plan.Sources[tag]; ours || slices.Contains(g.Plan.Remove, tag) {
 				continue
 			}
-			switch severity, problem := c.judgeTag(g, tag, value); severity {
+			switch severity, problem := c.checkTag(g, tag, value); severity {
 			case Info:
-				unproven = append(unproven, tag)
+				unverified = append(unverified, tag)
 			case Warning, Error:
 				c.reportOn(g, severity, problem, advise("Correct the tag where it is defined, or delete it").
 					run(c.aws("autoscaling", "delete-tags", "--tags", asgTag(g, tag))...))
 			}
 		}
-		if len(unproven) > 0 {
-			c.reportOn(g, Info, fmt.Sprintf("Nothing on the group backs %s, and it has no settled node to compare with.", some(short(unproven...))),
-				advise("Run doctor again while the group has a node"))
+		if len(unverified) > 0 {
+			message := fmt.Sprintf("Cannot verify %s: it is not in the group's settings, and there is no node to compare with.",
+				listNames(withoutPrefix(unverified...)))
+			c.reportOn(g, Info, message, advise("Run doctor again while the group has a node"))
 		}
 		if g.Nodegroup != nil {
 			misspeltOnNodegroup(c, g)
@@ -48,17 +45,8 @@ func staleTags(c *check) {
 	}
 }
 
-func misspeltOnNodegroup(c *check, g *group) {
-	for tag := range g.Nodegroup.Tags {
-		if problem := misspelling(tag); problem != "" {
-			c.reportOn(g, Warning, "On the node group itself: "+problem, advise("Correct the tag where it is defined, or delete it").
-				run(c.aws("eks", "untag-resource", "--resource-arn", aws.ToString(g.Nodegroup.NodegroupArn), "--tag-keys", tag)...))
-		}
-	}
-}
-
-// judgeTag judges someone else's tag. Info means that only a live node could tell, and no severity that all is well.
-func (c *check) judgeTag(g *group, tag, value string) (Severity, string) {
+// checkTag checks a tag that nodewake did not write. The severity is empty if the tag is right, and Info if only a live node could tell.
+func (c *check) checkTag(g *group, tag, value string) (Severity, string) {
 	key, isTemplate := autoscaler.ParseKey(tag)
 	if !isTemplate {
 		if problem := misspelling(tag); problem != "" {
@@ -67,7 +55,7 @@ func (c *check) judgeTag(g *group, tag, value string) (Severity, string) {
 		return "", ""
 	}
 	if err := autoscaler.Check(key, value); err != nil {
-		return Warning, fmt.Sprintf("Tag %q is malformed, so the autoscaler drops or misreads it: %v.", short(tag)[0], err)
+		return Warning, fmt.Sprintf("Tag %q is malformed, so the autoscaler drops or misreads it: %v.", withoutPrefix(tag)[0], err)
 	}
 	if _, foreign := g.Plan.Model.Foreign[key]; !foreign || key.Kind == autoscaler.Option || !c.knowsNodesOf(g) {
 		return "", ""
@@ -76,76 +64,43 @@ func (c *check) judgeTag(g *group, tag, value string) (Severity, string) {
 	var problem string
 	switch key.Kind {
 	case autoscaler.Label:
-		severity, problem = c.judgeLabel(g, key, value)
+		severity, problem = c.checkLabel(g, key, value)
 	case autoscaler.Taint:
-		severity, problem = c.judgeTaint(g, key, value)
+		severity, problem = c.checkTaint(g, key, value)
 	default:
-		severity, problem = judgeResource(g, key, resource.MustParse(value))
+		severity, problem = checkResource(g, key, resource.MustParse(value))
 	}
-	return severity, fmt.Sprintf("Tag %s = %s %s.", short(tag)[0], value, problem)
+	return severity, fmt.Sprintf("Tag %s = %s %s.", withoutPrefix(tag)[0], value, problem)
 }
 
-// misspelling says what is wrong with a key that was meant as a node-template tag's, or is empty.
-func misspelling(tag string) string {
-	if _, ok := autoscaler.ParseKey(tag); ok || tagplan.IsBookkeeping(tag) {
-		return ""
-	}
-	const typos = 2
-	isTemplate := func(prefix string) bool {
-		return strings.Contains(prefix, "autoscaler/node-template/") || levenshtein.Distance(prefix, autoscaler.TemplatePrefix, nil) <= 2*typos
-	}
-	parts := strings.Split(tag, "/")
-	for i := 1; i < len(parts)-1; i++ {
-		prefix := strings.ToLower(strings.Join(parts[:i], "/")) + "/"
-		if !isTemplate(prefix) && !strings.HasSuffix(prefix, "/cluster-autoscaler/") {
-			continue
-		}
-		for _, kind := range []autoscaler.Kind{autoscaler.Label, autoscaler.Taint, autoscaler.Resource, autoscaler.Option} {
-			if name := strings.Join(parts[i+1:], "/"); name != "" && levenshtein.Distance(strings.ToLower(parts[i]), string(kind), nil) <= typos {
-				return fmt.Sprintf("Tag %q is misspelt. It should be %q.", tag, autoscaler.Key{Kind: kind, Name: name}.Tag())
-			}
-		}
-	}
-	if isTemplate(strings.ToLower(tag)) {
-		return fmt.Sprintf("Tag %q is misspelt. After node-template/ comes label/, taint/, resources/ or autoscaling-options/, and a name.", tag)
-	}
-	return ""
-}
-
-func (g *group) sampled() bool { return len(g.Plan.Model.SampleNodes) > 0 }
-
-func (g *group) anyMember(test func(*corev1.Node) bool) bool {
-	return slices.ContainsFunc(g.Nodes, test)
-}
-
-func (c *check) judgeLabel(g *group, key autoscaler.Key, value string) (Severity, string) {
+func (c *check) checkLabel(g *group, key autoscaler.Key, value string) (Severity, string) {
 	const effect = ", so the group wakes for pods that cannot run on it"
-	have, known := g.proven.Labels[key.Name]
+	have, known := g.knownNode.Labels[key.Name]
 	switch {
 	case fit.IsZoneLabel(key.Name) && len(g.Zones) > 1:
 		return Warning, "names one zone, but the group's nodes start in several" + effect
-	case known && have == value, g.anyMember(func(n *corev1.Node) bool { return nodemodel.Shows(n, key) && n.Labels[key.Name] == value }):
+	case known && have == value, g.anyNode(func(n *corev1.Node) bool { return nodemodel.Shows(n, key) && n.Labels[key.Name] == value }):
 		return "", ""
 	case known:
 		return Warning, fmt.Sprintf("is wrong: the group's nodes have %q%s", have, effect)
-	case !g.sampled() && (g.CustomKubelet() || nodemodel.AddedAtRuntime(key.Name) || c.Config.Sync.LearnLabels.Match(key.Name)):
+	case !g.hasSettledNode() && (g.CustomKubelet() || nodemodel.AddedAtRuntime(key.Name) || c.Config.Sync.LearnLabels.Match(key.Name)):
 		return Info, ""
 	default:
-		return Warning, "is backed by no label of the group or its nodes" + effect
+		return Warning, "matches no label of the group or its nodes" + effect
 	}
 }
 
-func (c *check) judgeTaint(g *group, key autoscaler.Key, value string) (Severity, string) {
+func (c *check) checkTaint(g *group, key autoscaler.Key, value string) (Severity, string) {
 	taint, _ := autoscaler.ParseTaint(key.Name, value)
 	same := func(t corev1.Taint) bool { return t.ToString() == taint.ToString() }
 	switch {
-	case autoscaler.IsPassingTaint(key.Name), autoscaler.IsKnownStartupTaint(key.Name, nil), slices.ContainsFunc(g.proven.Taints, same),
-		g.anyMember(func(n *corev1.Node) bool { return slices.ContainsFunc(n.Spec.Taints, same) }):
+	case autoscaler.IsPassingTaint(key.Name), autoscaler.IsKnownStartupTaint(key.Name, nil), slices.ContainsFunc(g.knownNode.Taints, same),
+		g.anyNode(func(n *corev1.Node) bool { return slices.ContainsFunc(n.Spec.Taints, same) }):
 		return "", ""
-	case !g.sampled() && g.CustomKubelet():
+	case !g.hasSettledNode() && g.CustomKubelet():
 		return Info, ""
 	}
-	const problem = "is backed by no taint of the group or its nodes"
+	const problem = "matches no taint of the group or its nodes"
 	tolerated := slices.ContainsFunc(c.Config.Pools, func(p config.Pool) bool {
 		return routing.Selects(p.NodeSelector, g.Node.Labels) && !fit.Repels(&taint, p.Tolerations)
 	})
@@ -157,9 +112,9 @@ func (c *check) judgeTaint(g *group, key autoscaler.Key, value string) (Severity
 	return Warning, problem
 }
 
-func judgeResource(g *group, key autoscaler.Key, claimed resource.Quantity) (Severity, string) {
+func checkResource(g *group, key autoscaler.Key, claimed resource.Quantity) (Severity, string) {
 	name := corev1.ResourceName(key.Name)
-	have, known := g.proven.Allocatable[name]
+	have, known := g.knownNode.Allocatable[name]
 	wrong := "is wrong: a node has " + fit.Format(name, have)
 	switch {
 	case nodemodel.DependsOnLaunch(key):
@@ -169,14 +124,14 @@ func judgeResource(g *group, key autoscaler.Key, claimed resource.Quantity) (Sev
 		return "", ""
 	case claimed.Equal(have):
 		return "", ""
-	case g.sampled() && known:
+	case g.hasSettledNode() && known:
 		return Warning, wrong
-	case g.anyMember(func(n *corev1.Node) bool { return claimed.Equal(n.Status.Capacity[name]) && !claimed.IsZero() }):
+	case g.anyNode(func(n *corev1.Node) bool { return claimed.Equal(n.Status.Capacity[name]) && !claimed.IsZero() }):
 		return "", ""
 	case known && !claimed.IsZero() && claimed.Cmp(have) < 0:
 		return Warning, wrong
-	case g.sampled(), g.Type() != nil && accelerator.DeviceOf(name) != "" && g.Type().Accelerators[accelerator.DeviceOf(name)] == 0:
-		return Warning, "is backed by nothing that the group's nodes offer, so the group wakes for pods that cannot run on it"
+	case g.hasSettledNode(), g.Type() != nil && accelerator.DeviceOf(name) != "" && g.Type().Accelerators[accelerator.DeviceOf(name)] == 0:
+		return Warning, "matches nothing that the group's nodes offer, so the group wakes for pods that cannot run on it"
 	default:
 		// A plugin may share or split a device, or offer one that EC2 does not list.
 		return Info, ""
@@ -190,9 +145,9 @@ func hardwareLimit(g *group, name corev1.ResourceName) (resource.Quantity, bool)
 		return *resource.NewQuantity(t.VCPUs, resource.DecimalSI), true
 	case t != nil && name == corev1.ResourceMemory:
 		return *resource.NewQuantity(t.MemoryMiB<<20, resource.BinarySI), true
-	case name == corev1.ResourceEphemeralStorage && (g.sampled() || !g.CustomKubelet()):
+	case name == corev1.ResourceEphemeralStorage && (g.hasSettledNode() || !g.CustomKubelet()):
 		// The disk is what the kubelet offers, its reserve and a tenth, and a margin for rounding.
-		allocatable, known := g.proven.Allocatable[name]
+		allocatable, known := g.knownNode.Allocatable[name]
 		return *resource.NewQuantity((allocatable.Value()+1<<30)/8*10, resource.BinarySI), known
 	default:
 		return resource.Quantity{}, false

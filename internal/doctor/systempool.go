@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"context"
 	"fmt"
 	"maps"
 	"slices"
@@ -22,7 +23,8 @@ import (
 func systemPoolOf(cfg *config.Config) *config.Pool {
 	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceSystem}}
 	pool := cfg.Pool("system")
-	if d := routing.Route(cfg, pod, &routing.Cluster{}, time.Time{}); d.Pool != nil && (d.Rule.Match.Namespaces != nil || d.Rule.Match.NamespaceSelector != nil) {
+	d := routing.Route(cfg, pod, &routing.Cluster{}, time.Time{})
+	if d.Pool != nil && (d.Rule.Match.Namespaces != nil || d.Rule.Match.NamespaceSelector != nil) {
 		pool = d.Pool
 	}
 	if pool == nil || len(pool.NodeSelector) == 0 {
@@ -52,16 +54,24 @@ func systemFamilies(s *cluster.Snapshot) []string {
 	return slices.Sorted(maps.Keys(patterns))
 }
 
+func readSystemSizes(ctx context.Context, source *cluster.Source, s *cluster.Snapshot, d *Details) {
+	if d.Sizes.Err = source.AWS.Err; d.Sizes.Err == nil {
+		if patterns := systemFamilies(s); len(patterns) > 0 {
+			d.Sizes = cluster.ReadOf(source.AWS.Value.InstanceTypesLike(ctx, patterns))
+		}
+	}
+}
+
 func systemPool(c *check) {
 	pool := systemPoolOf(c.Config)
-	if pool == nil || !c.has(c.Nodes.Err, c.Pods.Err, c.DaemonSets.Err) {
+	if pool == nil || !c.canRead(c.Nodes.Err, c.Pods.Err, c.DaemonSets.Err) {
 		return
 	}
-	c.has(c.Namespaces.Err)
+	c.canRead(c.Namespaces.Err)
 	nodes, live := c.systemNodes(pool)
 	pods := c.systemPods(pool, nodes, live)
 	if len(nodes) == 0 {
-		if pool.Placement == config.Required && c.anyEntry(admits(pool)) {
+		if pool.Placement == config.Required && c.anyEntry(acceptsPodsOf(pool)) {
 			c.report(Warning, pool.Name, "The pool has no ready node, so system pods run elsewhere or wait.",
 				advise("Give its group a minimum size of 2: the autoscaler itself must run somewhere"))
 		}
@@ -76,11 +86,12 @@ func systemPool(c *check) {
 	switch {
 	case packs(pods, left):
 		c.report(Info, pool.Name, fmt.Sprintf("%s, the system pods still fit. %s", lost, numbers),
-			advise("None is needed. Ask again when you add to kube-system"))
+			advise("None is needed. Run doctor again when you add pods to kube-system"))
 	case packs(pods, nodes):
 		c.report(Warning, pool.Name, fmt.Sprintf("%s, the system pods do not fit. %s", lost, numbers), c.resize(pods, nodes))
 	default:
-		c.report(Warning, pool.Name, fmt.Sprintf("The system pods do not fit on %s, even with none lost. They ask for %s; beside the DaemonSets there is room for %s.",
+		c.report(Warning, pool.Name, fmt.Sprintf("The system pods do not fit on %s, even with none lost. "+
+			"They ask for %s; beside the DaemonSets there is room for %s.",
 			describeNodes(nodes), describeRequests(pods), describeRoom(nodes)), c.resize(pods, nodes))
 	}
 }
@@ -107,9 +118,10 @@ func (c *check) systemNodes(pool *config.Pool) (nodes []fit.Node, live []*corev1
 // systemPods returns the requests of the pods that routing sends to the pool, and of those that select it by themselves.
 func (f *facts) systemPods(pool *config.Pool, nodes []fit.Node, live []*corev1.Node) []*fit.Pod {
 	pods := map[*corev1.Pod]bool{}
-	for _, pod := range f.routed[pool] {
+	for _, pod := range f.routed()[pool] {
 		// A pod may rule the pool's nodes out by a label that the pool does not mention.
-		if wanted := seeks(pod.Spec.NodeSelector, pod.Spec.Affinity); slices.ContainsFunc(nodes, func(n fit.Node) bool { return wanted(&n) }) {
+		wanted := selectedBy(pod.Spec.NodeSelector, pod.Spec.Affinity)
+		if slices.ContainsFunc(nodes, func(n fit.Node) bool { return wanted(&n) }) {
 			pods[pod.Pod] = true
 		}
 	}

@@ -75,13 +75,13 @@ func describeNodes(nodes []fit.Node) string {
 	return text.Count(len(nodes), strings.TrimSpace(instanceType+" node"))
 }
 
-// resize finds the smallest size of the nodes' family that would do, and how many nodes of the present size would.
+// resize finds the smallest sufficient size of the nodes' family, and how many nodes of the present size are sufficient.
 // The nodes are in order, the largest last.
 func (c *check) resize(pods []*fit.Pod, nodes []fit.Node) fix {
 	var options []string
 	count := max(len(nodes), 2)
 	present := nodes[len(nodes)-1]
-	if name := c.sizeThatWouldDo(pods, present, count); name != "" {
+	if name := c.smallestSufficientSize(pods, present, count); name != "" {
 		options = append(options, fmt.Sprintf("move the pool to %d %s", count, name))
 	}
 	for more := 1; more <= len(pods); more += 1 + more/8 {
@@ -93,13 +93,15 @@ func (c *check) resize(pods []*fit.Pod, nodes []fit.Node) fix {
 	if len(options) == 0 {
 		return advise("Move the pool to larger nodes, or lower the requests of its largest pods")
 	}
-	return advise("To outlast the loss of a node, %s", strings.Join(options, ", or "))
+	return advise("To survive the loss of a node, %s", strings.Join(options, ", or "))
 }
 
-func (c *check) sizeThatWouldDo(pods []*fit.Pod, present fit.Node, count int) string {
-	c.has(c.Sizes.Err)
+func (c *check) smallestSufficientSize(pods []*fit.Pod, present fit.Node, count int) string {
+	c.canRead(c.Sizes.Err)
 	name := present.Labels[corev1.LabelInstanceTypeStable]
-	sizes := slices.DeleteFunc(slices.Clone(c.Sizes.Value), func(t *cloud.InstanceType) bool { return cloud.Family(t.Name) != cloud.Family(name) })
+	sizes := slices.DeleteFunc(slices.Clone(c.Sizes.Value), func(t *cloud.InstanceType) bool {
+		return cloud.Family(t.Name) != cloud.Family(name)
+	})
 	slices.SortFunc(sizes, func(a, b *cloud.InstanceType) int {
 		return cmp.Or(cmp.Compare(a.VCPUs, b.VCPUs), cmp.Compare(a.MemoryMiB, b.MemoryMiB), cmp.Compare(a.Name, b.Name))
 	})
@@ -107,14 +109,14 @@ func (c *check) sizeThatWouldDo(pods []*fit.Pod, present fit.Node, count int) st
 	if at < 0 {
 		return ""
 	}
-	// The model gives upper bounds, so the present node says how far to trust it, and whether pods get address prefixes.
+	// The model gives upper bounds. The present node shows how much lower the real memory is, and whether pods get address prefixes.
 	have := present.Allocatable
 	prefixes := have.Pods().Value() > new(allocatableOf(*sizes[at], false)).Pods().Value()
 	modelled := allocatableOf(*sizes[at], prefixes)
-	trust := min(float64(have.Memory().Value())/float64(max(modelled.Memory().Value(), 1)), 1)
+	memoryShare := min(float64(have.Memory().Value())/float64(max(modelled.Memory().Value(), 1)), 1)
 	for _, t := range sizes[at+1:] {
 		room := allocatableOf(*t, prefixes)
-		room[corev1.ResourceMemory] = *resource.NewQuantity(int64(float64(room.Memory().Value())*trust), resource.BinarySI)
+		room[corev1.ResourceMemory] = *resource.NewQuantity(int64(float64(room.Memory().Value())*memoryShare), resource.BinarySI)
 		if !t.BareMetal && packs(pods, slices.Repeat([]fit.Node{{Allocatable: room, Daemons: present.Daemons}}, count-1)) {
 			return t.Name
 		}

@@ -12,8 +12,8 @@ import (
 	"github.com/nodewake/nodewake/internal/text"
 )
 
-// short spells node-template tags without their prefix, and leaves out the marker.
-func short(tags ...string) []string {
+// withoutPrefix shortens the keys of node-template tags, and leaves out the bookkeeping tags.
+func withoutPrefix(tags ...string) []string {
 	var names []string
 	for _, tag := range tags {
 		if !tagplan.IsBookkeeping(tag) {
@@ -31,7 +31,8 @@ func tagsDrift(c *check) {
 		c.knowsNodesOf(g)
 		if g.Plan.Err != nil {
 			c.reportOn(g, Warning, fmt.Sprintf("The group is not synced: %v.", g.Plan.Err),
-				advise("If no newer nodewake wrote it, delete the tag").run(c.aws("autoscaling", "delete-tags", "--tags", asgTag(g, tagplan.MarkerKey))...))
+				advise("If no newer nodewake wrote it, delete the tag").
+					run(c.aws("autoscaling", "delete-tags", "--tags", asgTag(g, tagplan.MarkerKey))...))
 		}
 		if g.Plan.Changes() > 0 {
 			reportDrift(c, g)
@@ -41,11 +42,11 @@ func tagsDrift(c *check) {
 
 func reportDrift(c *check, g *group) {
 	var changes []string
-	if set := short(slices.Collect(maps.Keys(g.Plan.Set))...); len(set) > 0 {
-		changes = append(changes, "set "+some(set))
+	if set := withoutPrefix(slices.Collect(maps.Keys(g.Plan.Set))...); len(set) > 0 {
+		changes = append(changes, "set "+listNames(set))
 	}
-	if removed := short(g.Plan.Remove...); len(removed) > 0 {
-		changes = append(changes, "remove "+some(removed))
+	if removed := withoutPrefix(g.Plan.Remove...); len(removed) > 0 {
+		changes = append(changes, "remove "+listNames(removed))
 	}
 	severity := Warning
 	message := fmt.Sprintf("A sync would change %s: %s.", text.Count(g.Plan.Changes(), "tag"), strings.Join(changes, "; "))
@@ -53,7 +54,7 @@ func reportDrift(c *check, g *group) {
 	if g.empty() {
 		if waiting := g.WokenBySync(c.pending); len(waiting) > 0 {
 			severity = Error
-			message += " Until then the group does not wake for " + some(waiting) + "."
+			message += " Until then the group does not wake for " + listNames(waiting) + "."
 		}
 	}
 
@@ -61,7 +62,8 @@ func reportDrift(c *check, g *group) {
 	case c.Config.Mode == config.Audit:
 		c.reportOn(g, Info, message, advise("Audit mode writes no tag. Set mode: enforce when you are ready"))
 	case c.ConfigFrom != "":
-		c.reportOn(g, severity, message, advise("If the syncer has not done so within a minute, its log says why").run(c.readLogs(c.ConfigFrom, "sync")...))
+		c.reportOn(g, severity, message, advise("If the syncer has not done so within a minute, its log says why").
+			run(c.readLogs(c.ConfigFrom, "sync")...))
 	default:
 		c.reportOn(g, severity, message, advise("Sync now, and keep the syncer running").
 			run(slices.Concat(c.nodewake("sync", "--once"), flag("--profile", c.Profile), c.kubeFlags())...))
@@ -70,22 +72,22 @@ func reportDrift(c *check, g *group) {
 
 func tagBudget(c *check) {
 	for _, g := range c.modelledGroups() {
-		var crowdedOut []string
+		var withoutRoom []string
 		for _, skipped := range g.Plan.Skipped {
-			message := fmt.Sprintf("Tag %s is not written: %s.", short(skipped.Key)[0], skipped.Reason)
+			message := fmt.Sprintf("Tag %s is not written: %s.", withoutPrefix(skipped.Key)[0], skipped.Reason)
 			switch skipped.Cause {
 			case tagplan.NoRoom:
-				crowdedOut = append(crowdedOut, skipped.Key)
+				withoutRoom = append(withoutRoom, skipped.Key)
 			case tagplan.SecondEffect:
 				c.reportOn(g, Info, message, advise("Give each of the group's taints a key of its own"))
 			default:
 				c.reportOn(g, Warning, message, advise("Correct or rename it on the node group"))
 			}
 		}
-		if len(crowdedOut) > 0 {
+		if len(withoutRoom) > 0 {
 			c.reportOn(g, Warning,
 				fmt.Sprintf("No room for %s, since the Auto Scaling group's 50 tags are used up: %s.",
-					text.Count(len(crowdedOut), "tag"), text.Some(short(crowdedOut...), 10)),
+					text.Count(len(withoutRoom), "tag"), text.Some(withoutPrefix(withoutRoom...), 10)),
 				advise("Drop tags or labels that the group can do without, or narrow sync.learnLabels. This lists its tags").
 					run(c.aws("autoscaling", "describe-auto-scaling-groups", "--auto-scaling-group-names", g.ASGName(),
 						"--query", "AutoScalingGroups[].Tags[].Key")...))

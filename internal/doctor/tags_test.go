@@ -25,7 +25,10 @@ func TestTagsDrift(t *testing.T) {
 		}, "error gpu-a", "does not wake for ml/pod-2"},
 		{"excluded", func(w *world) { unsync(w.gpu); w.configure(healthyPools + "sync: {exclude: [gpu-*]}") }, "", ""},
 		{"audit mode", func(w *world) { unsync(w.gpu); w.configure(healthyPools + "mode: audit") }, "info gpu-a", "mode: enforce"},
-		{"a sync by hand would use another config", func(w *world) { unsync(w.gpu); w.ConfigFrom = "infra" }, "warning gpu-a", "kubectl -n infra logs"},
+		{"a sync by hand would use another config", func(w *world) {
+			unsync(w.gpu)
+			w.ConfigFrom = "infra"
+		}, "warning gpu-a", "kubectl -n infra logs"},
 		{"a garbled marker", func(w *world) { w.gpu.Tags[tagplan.MarkerKey] = "?" }, "warning gpu-a", "garbled"},
 	})
 }
@@ -64,14 +67,17 @@ func TestStaleTags(t *testing.T) {
 		}), "warning gpu-a", "several"},
 		{"an unbacked taint", tag("taint/old", "x:NoSchedule"), "error gpu-a", "does not wake"},
 		{"an unbacked taint beside a live node", tag("taint/old", "x:NoSchedule", withNode), "warning gpu-a", "no taint"},
-		{"another vendor's device", tag("resources/amd.com/gpu", "1"), "warning gpu-a", "backed by nothing"},
+		{"another vendor's device", tag("resources/amd.com/gpu", "1"), "warning gpu-a", "matches nothing"},
 		{"more GPUs than a node shows", tag("resources/nvidia.com/gpu", "4", withNode), "warning gpu-a", "a node has 1"},
 		{"more disk than there is", tag("resources/ephemeral-storage", "100Gi"), "warning gpu-a", "17Gi"},
-		{"GPUs that may be shared", tag("resources/nvidia.com/gpu", "4"), "info gpu-a", "no settled node"},
+		{"GPUs that may be shared", tag("resources/nvidia.com/gpu", "4"), "info gpu-a", "no node to compare with"},
 		{"a label that discovery may add", tag("label/nvidia.com/gpu.product", "A10G"), "info gpu-a", "gpu.product"},
 		{"a taint that user data may set", tag("taint/old", "x:NoSchedule", customAMI), "info gpu-a", "taint/old"},
-		{"an excluded group", tag("label/team", "ml", func(w *world) { w.configure(healthyPools + "sync: {exclude: [gpu-a]}") }), "info gpu-a", "label/team"},
-		{"text that a shell would run", tag("label/$(x),'y", "z"), "warning gpu-a", `--tags '{"Key":"k8s.io/cluster-autoscaler/node-template/label/$(x),'\''y",`},
+		{"an excluded group", tag("label/team", "ml", func(w *world) {
+			w.configure(healthyPools + "sync: {exclude: [gpu-a]}")
+		}), "info gpu-a", "label/team"},
+		{"text that a shell would run", tag("label/$(x),'y", "z"), "warning gpu-a",
+			`--tags '{"Key":"k8s.io/cluster-autoscaler/node-template/label/$(x),'\''y",`},
 		{"a misspelling on the node group", func(w *world) {
 			w.gpu.Nodegroup.Tags = map[string]string{autoscaler.TemplatePrefix + "resource/cpu": "1"}
 		}, "warning gpu-a", "untag-resource"},

@@ -42,7 +42,7 @@ func modelReads(s Scope) []Statement {
 		"ec2:DescribeInstanceTypes",
 		"ec2:DescribeLaunchTemplates",
 		"ec2:DescribeLaunchTemplateVersions",
-		// Only pools that provision need these, but adding one should not need a new policy.
+		// Only doctor and pools that provision need these, but adding one should not need a new policy.
 		"ec2:DescribeInstanceTypeOfferings",
 		"ec2:DescribeSubnets",
 	}
@@ -73,7 +73,9 @@ func syncStatements(s Scope) []Statement {
 }
 
 func doctorStatements(s Scope) []Statement {
-	return append(modelReads(s), s.onCluster("ReadCluster", "eks:DescribeCluster"))
+	return append(modelReads(s), s.onCluster("ReadCluster", "eks:DescribeCluster"),
+		s.inRegion("ReadSecurityGroups", "ec2:DescribeSecurityGroups"),
+		s.inRegion("OptionalReadQuotas", "servicequotas:GetAWSDefaultServiceQuota", "servicequotas:GetServiceQuota"))
 }
 
 func autoscalerStatements(s Scope) []Statement {

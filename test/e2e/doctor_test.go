@@ -132,7 +132,7 @@ func (d *doctorSite) testHealthy(t *testing.T) {
 
 func (d *doctorSite) testMissingRights(t *testing.T) {
 	for action, check := range map[string]string{
-		"autoscaling:DescribeScalingActivities": "not-discoverable", "eks:DescribeCluster": "autoscaler",
+		"autoscaling:DescribeScalingActivities": "launch", "eks:DescribeCluster": "autoscaler",
 		"ec2:DescribeInstanceTypes": "mixed-instance-types", "eks:DescribeNodegroup": "pool-without-group", "eks:ListNodegroups": "tags-drift",
 	} {
 		allow := d.aws.Inject(rig.Fault{Action: action, Failure: rig.Denied})
@@ -189,13 +189,20 @@ func (d *doctorSite) testFaults(t *testing.T) {
 	findings, result := diagnose(t, d.doctor())
 	assert.Equal(t, 1, result.ExitCode)
 	assert.Equal(t, []string{
-		"error not-discoverable gpu", "error not-discoverable mixed", "error not-discoverable system",
+		"error not-discoverable system", "error launch gpu", "error launch mixed",
 		"error pool-without-group batch", "error gpu-group gpu", "error webhook nodewake",
 		"warning tags-drift gpu", "warning tags-drift mixed", "warning stale-tag gpu", "warning mixed-instance-types mixed",
 		"warning system-pool system", "warning scale-down-blocked gpu", "warning autoscaler nodewake-autoscaler", "warning webhook gpu",
 	}, alarms(findings))
 	assert.Contains(t, findingsOf(findings, "system-pool")[0].Fix, "2 m5.xlarge")
 	assert.Len(t, findingsOf(findings, "multi-zone-group"), 1)
+
+	// Each check reads less when it runs alone, and must still find the same. Messages hold ages, so they may differ.
+	for _, name := range doctor.Names() {
+		alone, _ := diagnose(t, d.doctor("--check", name))
+		assert.Equal(t, alarms(findingsOf(findings, name)), alarms(alone), name)
+		assert.Len(t, alone, len(findingsOf(findings, name)), name)
+	}
 
 	table := rig.Run(t, d.doctor()).Stdout
 	assert.Contains(t, table, "6 errors, 8 warnings, 1 info.")
@@ -232,8 +239,8 @@ func TestDoctorKeepsToItsPolicy(t *testing.T) {
 	assert.Contains(t, findingsOf(findings, "autoscaler")[0].Message, "no Kubernetes cluster is configured")
 	rig.Output(t, s.command(t, "init"))
 	policy := printedPolicy(t, s.aws, "doctor", "--config", rig.WriteFile(t, "config.yaml", s.config))
-	assert.ElementsMatch(t, []string{"ec2:DescribeInstanceTypeOfferings", "ec2:DescribeSubnets"}, assertPolicyAllowsCalls(t, policy, s.aws),
-		"only the dry runs of pools that provision need more")
+	assert.ElementsMatch(t, []string{"ec2:DescribeSecurityGroups", "ec2:DescribeSubnets"}, assertPolicyAllowsCalls(t, policy, s.aws),
+		"only an unreachable webhook and pools that provision need more")
 }
 
 func TestDoctorFailsWhenItCanCheckNothing(t *testing.T) {
@@ -248,6 +255,7 @@ func TestDoctorFailsWhenItCanCheckNothing(t *testing.T) {
 		{"", 2, "--cluster"},
 		{"--cluster " + account.Cluster + " --timeout 0", 2, "--timeout"},
 		{"--cluster " + account.Cluster + " --kubeconfig missing", 2, "kubeconfig"},
+		{"--cluster " + account.Cluster + " --skip gpu", 2, `no check "gpu"; the checks are tags-drift, `},
 		{"--cluster typo", 1, `no EKS cluster "typo"`},
 		{"--cluster " + account.Cluster, 1, "neither the node groups nor the nodes"},
 	} {

@@ -21,7 +21,7 @@ func TestCommandsSayWhatTheyLeaveOut(t *testing.T) {
 
 	assert.Contains(t, words("init"), selfManaged+" To include them, run init again with --self-managed.")
 	assert.NotContains(t, words("init", "--self-managed"), "left out")
-	for _, command := range [][]string{{"sync", "--once"}} {
+	for _, command := range [][]string{{"sync", "--once"}, {"doctor"}} {
 		said := words(command...)
 		assert.Contains(t, said, selfManaged)
 		assert.Contains(t, said, "set sync.selfManaged: true")

@@ -66,6 +66,8 @@ type AWS struct {
 
 	// vCPUQuotas holds the values that tests have set, by quota code.
 	vCPUQuotas sync.Map
+	// clusterSecurityGroup is guarded by mu.
+	clusterSecurityGroup string
 }
 
 // NewAccount opens an account with an EKS cluster and no node groups.

@@ -33,9 +33,17 @@ type nodeGroupState struct {
 
 func (a *AWS) describeCluster(r *request) reply {
 	return editJSON(a.forward(r), "cluster", func(cluster jsonObject) {
-		a.locked(func() { cluster["version"] = a.version })
+		a.locked(func() {
+			cluster["version"] = a.version
+			if vpc, ok := cluster["resourcesVpcConfig"].(jsonObject); ok && a.clusterSecurityGroup != "" {
+				vpc["clusterSecurityGroupId"] = a.clusterSecurityGroup
+			}
+		})
 	})
 }
+
+// SetClusterSecurityGroup gives the cluster the security group that EKS would have made.
+func (a *AWS) SetClusterSecurityGroup(id string) { a.locked(func() { a.clusterSecurityGroup = id }) }
 
 func (a *AWS) createNodegroup(r *request) reply {
 	var input eks.CreateNodegroupInput

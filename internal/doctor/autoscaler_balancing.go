@@ -38,27 +38,28 @@ func zoneSiblings(groups []*group) [][]*group {
 	return sets
 }
 
-func judgeBalancing(c *check, a *autoscaler.Deployment, groups []*group) {
+func checkBalancing(c *check, a *autoscaler.Deployment, groups []*group) {
 	sets := zoneSiblings(groups)
 	switch labels := a.Flags["balancing-label"]; {
 	case !a.Flags.Enabled("balance-similar-node-groups", false):
 		if len(sets) > 0 {
 			message := fmt.Sprintf("The autoscaler does not balance the per-zone groups %s, so their nodes may all start in one zone.",
-				some(groupNames(sets)))
+				listNames(groupNames(sets)))
 			c.report(Warning, a.Name, message, c.editAutoscaler(a, "Set --balance-similar-node-groups=true and "+ignoreLabelFlags()))
 		}
 	case len(labels) > 0:
-		judgeBalancingLabels(c, a, labels, sets)
+		checkBalancingLabels(c, a, labels, sets)
 	case !slices.Contains(a.Flags["balancing-ignore-label"], autoscaler.BalancingIgnoredLabels[0]):
 		// Only the template of a managed group has the label with its name.
 		if sets = slices.DeleteFunc(sets, func(set []*group) bool { return set[0].Nodegroup == nil }); len(sets) > 0 {
-			message := "The autoscaler compares the names of empty managed groups, so it does not balance " + some(groupNames(sets)) + " from zero."
+			message := fmt.Sprintf("The autoscaler compares the names of empty managed groups, so it does not balance %s from zero.",
+				listNames(groupNames(sets)))
 			c.report(Info, a.Name, message, c.editAutoscaler(a, "Add "+ignoreLabelFlags()))
 		}
 	}
 }
 
-func judgeBalancingLabels(c *check, a *autoscaler.Deployment, labels []string, sets [][]*group) {
+func checkBalancingLabels(c *check, a *autoscaler.Deployment, labels []string, sets [][]*group) {
 	if len(a.Flags["balancing-ignore-label"]) > 0 {
 		c.report(Info, a.Name, "With --balancing-label set, --balancing-ignore-label has no effect.", c.editAutoscaler(a, "Remove one of them"))
 	}
@@ -74,7 +75,8 @@ func judgeBalancingLabels(c *check, a *autoscaler.Deployment, labels []string, s
 		}
 	}
 	if len(leftOut) > 0 {
-		message := fmt.Sprintf("The autoscaler balances only groups that agree on %s, which leaves out %s.", some(labels), some(leftOut))
+		message := fmt.Sprintf("The autoscaler balances only groups that agree on %s, which leaves out %s.",
+			listNames(labels), listNames(leftOut))
 		change := "Give each set of per-zone groups one value of that label, or else replace --balancing-label by " + ignoreLabelFlags()
 		c.report(Warning, a.Name, message, c.editAutoscaler(a, change))
 	}

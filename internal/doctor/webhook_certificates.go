@@ -15,7 +15,7 @@ import (
 // nearExpiry is how early a certificate that nothing renews is reported.
 const nearExpiry = 30 * 24 * time.Hour
 
-// longestLived returns the certificate that outlasts the others, or nil.
+// longestLived returns the certificate that expires last, or nil.
 func longestLived(pem []byte) *x509.Certificate {
 	certificates, err := cert.ParseCertsPEM(pem)
 	if err != nil {
@@ -24,24 +24,25 @@ func longestLived(pem []byte) *x509.Certificate {
 	return slices.MaxFunc(certificates, func(a, b *x509.Certificate) int { return a.NotAfter.Compare(b.NotAfter) })
 }
 
-func judgeCertificates(c *check, found *admissionv1.MutatingWebhookConfiguration) {
+func checkCertificates(c *check, found *admissionv1.MutatingWebhookConfiguration) {
 	w := &c.Webhook
-	c.has(w.Secret.Err)
+	c.canRead(w.Secret.Err)
 	remedy := advise("Issue a new certificate and put its CA in the caBundle, or let the webhook do both with --certs self-signed")
 	var leaf *x509.Certificate
 	if secret := w.Secret.Value; secret != nil {
-		remedy = advise("It should be renewed with a third of its life left. The webhook's log says what went wrong").run(c.readLogs(w.Namespace, "webhook")...)
+		remedy = advise("It should be renewed with a third of its life left. The webhook's log says what went wrong").
+			run(c.readLogs(w.Namespace, "webhook")...)
 		if chain, err := cert.ParseCertsPEM(secret.Data[corev1.TLSCertKey]); err == nil {
 			leaf = chain[0]
-			judgeExpiry(c, secret.Name, "serving certificate", leaf, remedy)
+			checkExpiry(c, secret.Name, "serving certificate", leaf, remedy)
 		}
 	}
 	if ca := longestLived(found.Webhooks[0].ClientConfig.CABundle); ca != nil && !ca.Equal(leaf) {
-		judgeExpiry(c, found.Name, "certificate in the registration's caBundle", ca, remedy)
+		checkExpiry(c, found.Name, "certificate in the registration's caBundle", ca, remedy)
 	}
 }
 
-func judgeExpiry(c *check, subject, what string, certificate *x509.Certificate, remedy fix) {
+func checkExpiry(c *check, subject, what string, certificate *x509.Certificate, remedy fix) {
 	left, life := certificate.NotAfter.Sub(c.Now), certificate.NotAfter.Sub(certificate.NotBefore)
 	// A short-lived certificate is in order for as long as its renewal is not overdue.
 	awaitsRenewal := c.Webhook.Secret.Value != nil && left > life/4

@@ -37,7 +37,7 @@ func (f *facts) wantedSlices() []sliceRequest {
 					continue
 				}
 				// A pool that lists slices beside whole GPUs may never be used for slices.
-				if admitted := admits(pool); !f.anyEntry(func(n *fit.Node) bool { return admitted(n) && offersMatch(pool, n) }) {
+				if admitted := acceptsPodsOf(pool); !f.anyEntry(func(n *fit.Node) bool { return admitted(n) && offersMatch(pool, n) }) {
 					requests = append(requests, sliceRequest{"pool " + pool.Name, string(glob), admitted, Warning})
 				}
 			}
@@ -46,7 +46,7 @@ func (f *facts) wantedSlices() []sliceRequest {
 	return requests
 }
 
-func unseenSlices(c *check, g *group, requests []sliceRequest) {
+func checkUnseenSlices(c *check, g *group, requests []sliceRequest) {
 	var who, resources []string
 	severity := Warning
 	for _, request := range requests {
@@ -65,5 +65,6 @@ func unseenSlices(c *check, g *group, requests []sliceRequest) {
 		remedy = advise("If its nodes are set up for that, start one, and the syncer learns what it offers").
 			run(c.onASG(g, "set-desired-capacity", "--desired-capacity", "1")...)
 	}
-	c.reportOn(g, severity, fmt.Sprintf("No node of the group has shown %s, so it does not wake for %s.", some(resources), some(who)), remedy)
+	message := fmt.Sprintf("No node of the group has shown %s, so it does not wake for %s.", listNames(resources), listNames(who))
+	c.reportOn(g, severity, message, remedy)
 }

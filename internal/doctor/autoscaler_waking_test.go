@@ -31,7 +31,8 @@ func TestWaking(t *testing.T) {
 		{"slow loops", own("", "", bypass), info, "waits up to 10s"},
 		{"a delay for new pods", own("", "", bypass, frequentLoops, "--new-pod-scale-up-delay=1m"), info, "Remove --new-pod-scale-up-delay"},
 		{"waking is off", own("wake: {enabled: false}", ""), "", ""},
-		{"idleTimeout with the default flags", own("wake: {enabled: false}", "idleTimeout: 2m"), warning + ", " + warning, "stays for another 10m"},
+		{"idleTimeout with the default flags", own("wake: {enabled: false}", "idleTimeout: 2m"),
+			warning + ", " + warning, "stays for another 10m"},
 		{
 			"idleTimeout with its flags",
 			own("", "idleTimeout: 2m", bypass, frequentLoops, "--scale-down-delay-type-local", "--scale-down-delay-after-add=1m"), "", "",

@@ -9,8 +9,8 @@ import (
 	"github.com/nodewake/nodewake/internal/steering"
 )
 
-// judgeWakeFlags reports the flags that keep nodewake from waking a group in seconds.
-func judgeWakeFlags(c *check, a *autoscaler.Deployment) {
+// checkWakeFlags reports the flags that keep nodewake from waking a group in seconds.
+func checkWakeFlags(c *check, a *autoscaler.Deployment) {
 	if !c.Config.Wake.IsEnabled() || len(c.Config.Pools) == 0 || c.leftOutByChart(a) {
 		return
 	}
@@ -26,8 +26,8 @@ func judgeWakeFlags(c *check, a *autoscaler.Deployment) {
 	}
 }
 
-// judgeIdleFlags reports the flags that keep a node beyond the shortest idleTimeout.
-func judgeIdleFlags(c *check, a *autoscaler.Deployment) {
+// checkIdleFlags reports the flags that keep a node beyond the shortest idleTimeout.
+func checkIdleFlags(c *check, a *autoscaler.Deployment) {
 	var shortest *config.Pool
 	for i, pool := range c.Config.Pools {
 		if pool.IdleTimeout != "" && (shortest == nil || pool.IdleTimeout.Value() < shortest.IdleTimeout.Value()) {
@@ -44,15 +44,16 @@ func judgeIdleFlags(c *check, a *autoscaler.Deployment) {
 
 // leftOutByChart reports whether this is the chart's autoscaler in audit mode. It gets the flags once the mode is enforce.
 func (f *facts) leftOutByChart(a *autoscaler.Deployment) bool {
-	return f.Config.Mode == config.Audit && a.Namespace == f.OwnNamespace && a.Spec.Template.Labels["app.kubernetes.io/component"] == "autoscaler"
+	return f.Config.Mode == config.Audit && a.Namespace == f.OwnNamespace &&
+		a.Spec.Template.Labels["app.kubernetes.io/component"] == "autoscaler"
 }
 
 func (c *check) reportGap(severity Severity, a *autoscaler.Deployment, effect string, gap steering.FlagGap) {
 	c.report(severity, a.Name, effect+gap.Cost+".", c.editAutoscaler(a, strings.ToUpper(gap.Fix[:1])+gap.Fix[1:]))
 }
 
-// judgeSteering reports the causes that only the running syncer can see.
-func judgeSteering(c *check) {
+// checkSteering reports the causes that only the running syncer can see.
+func checkSteering(c *check) {
 	state := c.Steering()
 	report := func(f fix) {
 		c.report(Warning, "syncer", "nodewake does not steer the autoscaler: "+strings.TrimSuffix(state.Message, ".")+".", f)

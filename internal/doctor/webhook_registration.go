@@ -3,14 +3,14 @@ package doctor
 import (
 	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/utils/ptr"
 
 	"github.com/nodewake/nodewake/internal/cluster"
@@ -20,6 +20,8 @@ import (
 	"github.com/nodewake/nodewake/internal/routing"
 )
 
+type configuration = admissionv1.MutatingWebhookConfiguration
+
 // Webhook is what could be found out about the webhook.
 type Webhook struct {
 	// Named is the registration that was asked for, and Namespace is nodewake's own. Either may be empty.
@@ -28,12 +30,14 @@ type Webhook struct {
 	Registration cluster.Read[*admissionv1.MutatingWebhookConfiguration]
 	// ByPath is set if only its path suggests that the registration is nodewake's.
 	ByPath bool
-	// Probe is what became of the dry-run pod, and ProbeSent whether the registration is sure to cover that pod.
+	// Probe is the result of the dry-run pod. ProbeSent is set if the registration is sure to cover that pod.
 	Probe     error
 	ProbeSent bool
 	// Secret and Inventory hold nil if there is none. They are read only for a webhook that registers itself.
 	Secret    cluster.Read[*corev1.Secret]
 	Inventory cluster.Read[*corev1.ConfigMap]
+	// Network is read only if the API server cannot reach a webhook behind a Service.
+	Network Network
 }
 
 // selfRegistered reports whether the webhook wrote the registration's entries, and its namespace is known.
@@ -42,30 +46,52 @@ func (w *Webhook) selfRegistered() bool {
 }
 
 // find looks for the registration, and by it for nodewake's namespace.
-func (w *Webhook) find(ctx context.Context, client *kube.Client) {
-	all, err := kube.WebhookConfigurations.List(ctx, client)
-	found, byPath := findRegistration(all, w.Named)
-	if w.Registration, w.ByPath = cluster.ReadOf(found, err), byPath; found != nil {
+func (w *Webhook) find(ctx context.Context, source *cluster.Source) {
+	all := readKube(ctx, source, kube.WebhookConfigurations.List)
+	found, byPath := findRegistration(all.Value, w.Named)
+	if w.Registration, w.ByPath = cluster.ReadOf(found, all.Err), byPath; found != nil {
 		w.Namespace = cmp.Or(w.Namespace, registration.OwnNamespace(found))
 	}
 }
 
-// inspect sends the dry-run pod, and reads the objects that the webhook depends on.
-func (w *Webhook) inspect(ctx context.Context, client *kube.Client, namespaces []*corev1.Namespace) {
+// readWebhook sends the dry-run pod, and reads the objects that the webhook depends on.
+func readWebhook(ctx context.Context, source *cluster.Source, s *cluster.Snapshot, d *Details) {
+	w, client := &d.Webhook, source.Kube.Value
 	found := w.Registration.Value
 	if found == nil || len(found.Webhooks) == 0 {
 		return
 	}
 	var probeIn string
-	probeIn, w.ProbeSent = probeNamespace(found, namespaces, w.Namespace, client.Namespace)
+	probeIn, w.ProbeSent = probeNamespace(found, s.Namespaces.Value, w.Namespace, client.Namespace)
 	w.Probe = registration.Probe(ctx, client, probeIn)
 	if w.selfRegistered() {
-		w.Secret = ifAny(kube.Secrets.Get(ctx, client, w.Namespace, registration.SecretName(found.Name)))
-		w.Inventory = ifAny(kube.ConfigMaps.Get(ctx, client, w.Namespace, inventory.Name))
+		w.Secret = readIfExists(kube.Secrets.Get(ctx, client, w.Namespace, registration.SecretName(found.Name)))
+		w.Inventory = readIfExists(kube.ConfigMaps.Get(ctx, client, w.Namespace, inventory.Name))
+	}
+	if service := w.clientConfig().Service; service != nil && w.unreachable() && !w.ByPath {
+		w.Network.read(ctx, source, s, service)
 	}
 }
 
-func ifAny[T any](object *T, err error) cluster.Read[*T] {
+// clientConfig says where the API server sends pods. The registration must have an entry.
+func (w *Webhook) clientConfig() *admissionv1.WebhookClientConfig {
+	entries := w.Registration.Value.Webhooks
+	return &entries[max(slices.IndexFunc(entries, func(e admissionv1.MutatingWebhook) bool { return takesPods(&e) }), 0)].ClientConfig
+}
+
+// unreachable reports whether the dry-run pod has shown that the API server cannot reach the webhook.
+func (w *Webhook) unreachable() bool {
+	return w.refusesPods() || w.ProbeSent && errors.Is(w.Probe, registration.ErrUnreached)
+}
+
+// refusesPods reports whether an entry that fails closed refused the dry-run pod. The API server says so only in its message.
+func (w *Webhook) refusesPods() bool {
+	return w.Probe != nil && slices.ContainsFunc(w.Registration.Value.Webhooks, func(e admissionv1.MutatingWebhook) bool {
+		return strings.Contains(w.Probe.Error(), fmt.Sprintf("failed calling webhook %q", e.Name))
+	})
+}
+
+func readIfExists[T any](object *T, err error) cluster.Read[*T] {
 	if apierrors.IsNotFound(err) {
 		return cluster.Read[*T]{}
 	}
@@ -73,8 +99,8 @@ func ifAny[T any](object *T, err error) cluster.Read[*T] {
 }
 
 // findRegistration goes by the name if one is given, then by the chart's label, the word nodewake, and the path.
-func findRegistration(all []*admissionv1.MutatingWebhookConfiguration, name string) (found *admissionv1.MutatingWebhookConfiguration, byPath bool) {
-	type configuration = admissionv1.MutatingWebhookConfiguration
+func findRegistration(all []*configuration, name string) (found *configuration, byPath bool) {
+	mentionsNodewake := func(e admissionv1.MutatingWebhook) bool { return strings.Contains(e.Name+address(&e), routing.OwnApp) }
 	first := func(test func(*configuration) bool) *configuration {
 		if at := slices.IndexFunc(all, test); at >= 0 {
 			return all[at]
@@ -87,8 +113,7 @@ func findRegistration(all []*admissionv1.MutatingWebhookConfiguration, name stri
 	found = cmp.Or(
 		first(func(c *configuration) bool { return c.Labels[routing.AppLabel] == routing.OwnApp }),
 		first(func(c *configuration) bool {
-			return strings.Contains(c.Name, routing.OwnApp) ||
-				slices.ContainsFunc(c.Webhooks, func(e admissionv1.MutatingWebhook) bool { return strings.Contains(e.Name+address(&e), routing.OwnApp) })
+			return strings.Contains(c.Name, routing.OwnApp) || slices.ContainsFunc(c.Webhooks, mentionsNodewake)
 		}))
 	if found != nil {
 		return found, false
@@ -114,46 +139,4 @@ func takesPods(entry *admissionv1.MutatingWebhook) bool {
 	return slices.ContainsFunc(entry.Rules, func(r admissionv1.RuleWithOperations) bool {
 		return slices.Contains(r.Resources, "pods") || slices.Contains(r.Resources, "*")
 	})
-}
-
-// scope is the pods that an entry's selectors let through.
-type scope struct {
-	namespaces, pods labels.Selector
-	// conditional entries have match conditions too, which may turn a pod away.
-	conditional bool
-}
-
-func scopesOf(configuration *admissionv1.MutatingWebhookConfiguration) []scope {
-	compile := func(selector *metav1.LabelSelector) labels.Selector {
-		// The API server has checked the selector, and takes none to mean all.
-		compiled, _ := metav1.LabelSelectorAsSelector(cmp.Or(selector, &metav1.LabelSelector{}))
-		return compiled
-	}
-	var scopes []scope
-	for i := range configuration.Webhooks {
-		if entry := &configuration.Webhooks[i]; takesPods(entry) {
-			scopes = append(scopes, scope{compile(entry.NamespaceSelector), compile(entry.ObjectSelector), len(entry.MatchConditions) > 0})
-		}
-	}
-	return scopes
-}
-
-func (s scope) covers(namespaceLabels, podLabels map[string]string) bool {
-	return s.namespaces.Matches(labels.Set(namespaceLabels)) && s.pods.Matches(labels.Set(podLabels))
-}
-
-// probeNamespace picks a namespace whose dry-run pod the registration sends to the webhook, the preferred ones first.
-func probeNamespace(configuration *admissionv1.MutatingWebhookConfiguration, namespaces []*corev1.Namespace, preferred ...string) (name string, sent bool) {
-	candidates := slices.Clone(preferred)
-	for _, namespace := range namespaces {
-		candidates = append(candidates, namespace.Name)
-	}
-	known, scopes := routing.Cluster{Namespaces: kube.Index(namespaces)}, scopesOf(configuration)
-	probeLabels := map[string]string{registration.ProbeLabel: "true", routing.AppLabel: routing.OwnApp}
-	for _, name := range candidates {
-		if name != "" && slices.ContainsFunc(scopes, func(s scope) bool { return !s.conditional && s.covers(known.NamespaceLabels(name), probeLabels) }) {
-			return name, true
-		}
-	}
-	return cmp.Or(preferred...), false
 }

@@ -15,14 +15,14 @@ import (
 	"github.com/nodewake/nodewake/internal/text"
 )
 
-// slippedPods finds the pods that routing would change, that had no review, and that are not on their pool's nodes.
-func slippedPods(c *check, found *admissionv1.MutatingWebhookConfiguration) {
-	if c.Config.Mode == config.Audit || !c.has(c.Pods.Err, c.Namespaces.Err, c.Nodes.Err) {
+// checkUnroutedPods finds the pods that routing would change, that had no review, and that are not on their pool's nodes.
+func checkUnroutedPods(c *check, found *admissionv1.MutatingWebhookConfiguration) {
+	if c.Config.Mode == config.Audit || !c.canRead(c.Pods.Err, c.Namespaces.Err, c.Nodes.Err) {
 		return
 	}
-	c.has(c.DeviceClaims.Err, c.DeviceClaimTemplates.Err)
+	c.canRead(c.DeviceClaims.Err, c.DeviceClaimTemplates.Err)
 	scopes, nodes := scopesOf(found), kube.Index(c.Nodes.Value)
-	for pool, pods := range c.routed {
+	for pool, pods := range c.routed() {
 		var since, before []routedPod
 		for _, pod := range pods {
 			node := nodes("", pod.Spec.NodeName)
@@ -40,7 +40,7 @@ func slippedPods(c *check, found *admissionv1.MutatingWebhookConfiguration) {
 		if pool.Placement == config.Preferred && !slices.ContainsFunc(since, routedPod.stuck) {
 			severity = Info
 		}
-		reportUnrouted(c, severity, pool, since, "slipped through unrouted, while the webhook was away or before the pool was added")
+		reportUnrouted(c, severity, pool, since, "got no routing, because the webhook was unavailable or the pool was added later")
 		reportUnrouted(c, Info, pool, before, "started before routing did")
 	}
 }
@@ -55,10 +55,11 @@ func reportUnrouted(c *check, severity Severity, pool *config.Pool, pods []route
 	remedy := advise("Only a new pod can be routed, so create each one again")
 	for i, pod := range slices.Backward(pods) {
 		names[i] = nameOf(pod)
-		// Deleting a pod that nothing brings back would lose it, and deleting a Job's would lose its work.
+		// Deleting a pod with no controller would lose it, and deleting a Job's would lose its work.
 		if owner := cmp.Or(metav1.GetControllerOfNoCopy(pod), &metav1.OwnerReference{}); owner.Kind == "ReplicaSet" {
-			remedy = advise("Only a new pod can be routed, so restart them when it suits").run(c.kubectl(pod.Namespace, "delete", "pod", pod.Name)...)
+			remedy = advise("Only a new pod can be routed, so restart them at a good time").
+				run(c.kubectl(pod.Namespace, "delete", "pod", pod.Name)...)
 		}
 	}
-	c.report(severity, pool.Name, fmt.Sprintf("%s of the pool %s: %s.", text.Count(len(pods), "pod"), how, some(names)), remedy)
+	c.report(severity, pool.Name, fmt.Sprintf("%s of the pool %s: %s.", text.Count(len(pods), "pod"), how, listNames(names)), remedy)
 }
