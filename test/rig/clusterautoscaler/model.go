@@ -24,7 +24,7 @@ const modelVersion = "v1.35.2"
 
 // model follows the parts of Cluster Autoscaler that waking relies on.
 //
-// It leaves out balancing, limits on the whole cluster, volumes, pod affinity, events and the draining of nodes that have pods.
+// It leaves out balancing, limits on the whole cluster, unbound claims, pod affinity, events and the draining of nodes that have pods.
 // Its templates always come from tags, never from a live node. It counts DRA devices, and does not tell one kind from another.
 type model struct {
 	flags

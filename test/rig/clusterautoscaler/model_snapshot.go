@@ -77,12 +77,13 @@ func (m *model) snapshot() *snapshot {
 	}
 
 	claims := m.informers.Resource().V1().ResourceClaims().Lister()
+	volumes, _ := m.informers.Core().V1().PersistentVolumes().Lister().List(labels.Everything())
 	pods, _ := m.informers.Core().V1().Pods().Lister().List(labels.Everything())
 	for _, object := range pods {
 		if m.ignores(object) {
 			continue
 		}
-		p, owner := pod{object, fit.NewPod(object)}, metav1.GetControllerOf(object)
+		p, owner := pod{object, fit.NewPod(object, boundVolumes(object, volumes)...)}, metav1.GetControllerOf(object)
 		if len(object.Spec.ResourceClaims) > 0 {
 			p.needs.Requests[draDevices] = *resource.NewQuantity(claimedDevices(object, claims), resource.DecimalSI)
 		}
@@ -122,6 +123,18 @@ func (m *model) isStartupTaint(taint corev1.Taint) bool {
 func hasGPU(resources corev1.ResourceList) bool {
 	return slices.ContainsFunc([]corev1.ResourceName{accelerator.NvidiaGPU, accelerator.AMDGPU, accelerator.Gaudi},
 		func(name corev1.ResourceName) bool { return !resources.Name(name, resource.DecimalSI).IsZero() })
+}
+
+func boundVolumes(p *corev1.Pod, all []*corev1.PersistentVolume) (bound []fit.Volume) {
+	for _, volume := range all {
+		claim := volume.Spec.ClaimRef
+		if claim != nil && claim.Namespace == p.Namespace && slices.ContainsFunc(p.Spec.Volumes, func(v corev1.Volume) bool {
+			return v.PersistentVolumeClaim != nil && v.PersistentVolumeClaim.ClaimName == claim.Name
+		}) {
+			bound = append(bound, fit.BoundVolume(claim.Name, volume))
+		}
+	}
+	return bound
 }
 
 // claimedDevices counts a claim that it cannot read, or one from a template, as one device.
