@@ -7,13 +7,11 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/nodewake/nodewake/internal/config"
-	"github.com/nodewake/nodewake/test/rig"
 )
 
 // valuesSchema is the source of chart/values.schema.json.
@@ -36,7 +34,7 @@ func valuesSchema() schema {
 		"cluster":          matching(`[0-9A-Za-z][0-9A-Za-z_-]{0,99}`),
 		"region":           matching(`[a-z]+(-[a-z]+)+-[0-9]+`),
 		"mode":             typed[config.Mode](),
-		"config":           typed[config.Config](),
+		"config":           configSchema(),
 		"image":            image,
 		"imagePullSecrets": typed[[]corev1.LocalObjectReference](),
 		"log":              object(fields{"format": oneOf("json", "text"), "level": oneOf("debug", "info", "warn", "error")}),
@@ -66,16 +64,29 @@ func valuesSchema() schema {
 	return values
 }
 
-func TestWrongWakeSettingsAreRefusedByName(t *testing.T) {
-	t.Parallel()
-	for setting, want := range map[string]string{
-		"idleTimeout: 2 minutes": "idleTimeout", `startTimeout: "15"`: "startTimeout", "prefer: [{capacityTypes: [spot]}]": "capacityTypes",
-	} {
-		result := rig.Run(t, template(t, "config: {pools: [{name: a, "+setting+"}]}"))
-		assert.NotZero(t, result.ExitCode, setting)
-		assert.Contains(t, result.Stderr, want, setting)
+// configSchema refuses the usual mistakes at install time. Otherwise Helm would succeed, and the pods would not start.
+func configSchema() schema {
+	oneOrMany := func(pattern string) schema {
+		list := schema{Type: "array", Items: new(matching(pattern)), MinItems: 1, UniqueItems: true}
+		return schema{AnyOf: []schema{matching("(" + pattern + ")?"), list}}
 	}
-	rig.Output(t, template(t, "config: {pools: [{name: a, idleTimeout: 1h30m, startTimeout: 1.5h, prefer: [{capacityTypes: [SPOT]}]}]}"))
+	all := typed[config.Config]()
+	pool := all.Properties["pools"].Items
+	pool.Dependencies = map[string][]string{"idleTimeout": {"nodeSelector"}}
+
+	provision := pool.Properties["provision"].Properties
+	provision["instanceFamily"] = oneOrMany(`[a-z][a-z0-9]*(-[a-z0-9]+)?`)
+	provision["capacityType"] = oneOrMany(`(SPOT|ON_DEMAND)`)
+
+	preference := pool.Properties["prefer"].Items
+	preference.MinProperties = 1
+	*preference.Properties["instanceTypes"].Items = matching(`[^A-Z ,]*[.*?][^A-Z ,]*`)
+	*preference.Properties["groups"].Items = matching(`[^ ,]+`)
+	for name, list := range preference.Properties {
+		list.MinItems = 1
+		preference.Properties[name] = list
+	}
+	return all
 }
 
 func TestValuesSchemaIsCurrent(t *testing.T) {
@@ -96,6 +107,11 @@ type schema struct {
 	Required   []string `json:"required,omitempty"`
 	Others     any      `json:"additionalProperties,omitempty"` // false or a schema
 	Properties fields   `json:"properties,omitempty"`
+
+	MinItems      int                 `json:"minItems,omitempty"`
+	UniqueItems   bool                `json:"uniqueItems,omitempty"`
+	MinProperties int                 `json:"minProperties,omitempty"`
+	Dependencies  map[string][]string `json:"dependencies,omitempty"`
 }
 
 type fields map[string]schema
@@ -133,7 +149,9 @@ func schemaOf(t reflect.Type) schema {
 	case reflect.TypeFor[config.CapacityType]():
 		return oneOf(config.Spot, config.OnDemand, config.CapacityBlock)
 	case reflect.TypeFor[config.Duration]():
-		return matching(`(([0-9]+\.?[0-9]*|\.[0-9]+)(ns|us|ms|s|m|h))*`)
+		// The first part that is not zero must make a second.
+		const aSecond = `0*([1-9][0-9]*(\.[0-9]+)?[hms]|\.0?[1-9][0-9]*[hm]|[1-9][0-9]{3,}ms)`
+		return matching(`((0+[hm])*` + aSecond + `([0-9]+(\.[0-9]+)?(h|m|s|ms))*)?`)
 	case reflect.TypeFor[config.FailurePolicy]():
 		return oneOf(config.Ignore, config.Fail)
 	case reflect.TypeFor[corev1.TaintEffect]():

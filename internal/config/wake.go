@@ -3,6 +3,7 @@ package config
 import (
 	"cmp"
 	"slices"
+	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/validation/field"
@@ -105,6 +106,13 @@ func (p Preference) validate(at *field.Path) field.ErrorList {
 		p.InstanceTypes.validate(at.Child("instanceTypes")),
 		p.Groups.validate(at.Child("groups")),
 	)
+	for i, glob := range p.InstanceTypes {
+		// Every instance type is in lower case and has a dot, so "g6" or "G6.*" would silently select no group.
+		if text := string(glob); glob.valid() && (text != strings.ToLower(text) || !strings.ContainsAny(text, ".*?")) {
+			errs = append(errs, field.Invalid(at.Child("instanceTypes").Index(i), glob,
+				"matches no instance type: give one such as g6.xlarge, or a whole family as g6.*"))
+		}
+	}
 	for i, capacityType := range p.CapacityTypes {
 		errs = append(errs, oneOf(at.Child("capacityTypes").Index(i), capacityType, Spot, OnDemand, CapacityBlock)...)
 	}

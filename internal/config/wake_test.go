@@ -41,6 +41,8 @@ func TestWrongWakeSettingsAreNamed(t *testing.T) {
 		`idleTimeout: 2m`:                            "pools[0].nodeSelector",
 		`prefer: [{}]`:                               "give capacityTypes",
 		`prefer: [{capacityTypes: [spot]}]`:          `supported values: "SPOT"`,
+		`prefer: [{instanceTypes: [g6]}]`:            "a whole family as g6.*",
+		`prefer: [{instanceTypes: [G6.*]}]`:          "matches no instance type",
 		`prefer: [{groups: ["a b"]}]`:                "pools[0].prefer[0].groups[0]",
 		`prefer: [{groups: [a], zones: [a]}]`:        "zones",
 		`prefer: [{groups: [a], instanceTypes: []}]`: "pools[0].prefer[0].instanceTypes",
