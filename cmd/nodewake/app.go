@@ -3,10 +3,12 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/klog/v2"
 
@@ -34,23 +36,23 @@ type app struct {
 
 func (a *app) addGlobalFlags(flags *pflag.FlagSet) {
 	a.logFormat = newChoice("text", "json")
-	flags.StringVar(&a.configPath, "config", "", "config file (default: a GPU and a system pool that pin nothing)")
+	flags.StringVar(&a.configPath, "config", "", "config `file` (default: a GPU pool and a system pool, with placement: preferred)")
 	flags.Var(a.logFormat, "log-format", "format of the log on stderr")
-	flags.TextVar(&a.logLevel, "log-level", slog.LevelInfo, "least `level` to log: debug, info, warn or error")
+	flags.TextVar(&a.logLevel, "log-level", slog.LevelInfo, "lowest `level` to log: debug, info, warn or error")
 }
 
 func (a *app) addKubeFlags(flags *pflag.FlagSet) {
-	flags.StringVar(&a.kubeconfig, "kubeconfig", "", "kubeconfig file (default: $KUBECONFIG, ~/.kube/config, or the pod's account)")
-	flags.StringVar(&a.kubeContext, "context", "", "kubeconfig context")
+	flags.StringVar(&a.kubeconfig, "kubeconfig", "", "kubeconfig `file` (default: $KUBECONFIG, ~/.kube/config, or the pod's ServiceAccount)")
+	flags.StringVar(&a.kubeContext, "context", "", "kubeconfig context (default: the current one)")
 }
 
 func (a *app) addDaemonFlags(flags *pflag.FlagSet) {
-	flags.StringVar(&a.metricsListen, "metrics-listen", ":8080", "address of /healthz, /readyz and /metrics")
+	flags.StringVar(&a.metricsListen, "metrics-listen", ":8080", "`address` on which to serve /healthz, /readyz and /metrics")
 }
 
 // start runs once the call has been parsed.
 func (a *app) start(cmd *cobra.Command) error {
-	if err := errors.Join(cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups()); err != nil {
+	if err := errors.Join(cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups(), a.aws.check(), checkNamespace(cmd)); err != nil {
 		return err
 	}
 	options := &slog.HandlerOptions{Level: a.logLevel}
@@ -64,6 +66,23 @@ func (a *app) start(cmd *cobra.Command) error {
 	a.config, err = config.Load(a.configPath)
 	a.started = err == nil
 	return err
+}
+
+// checkNamespace refuses a name that no namespace can have. A loop would otherwise wait for its lease for ever.
+func checkNamespace(cmd *cobra.Command) error {
+	flag := cmd.Flag("namespace")
+	if flag == nil || flag.Value.String() == "" || validation.IsDNS1123Label(flag.Value.String()) == nil {
+		return nil
+	}
+	return fmt.Errorf("--namespace %q: want a namespace's name, of lower-case letters, digits and hyphens", flag.Value)
+}
+
+// onlyFlags refuses arguments. Cobra's own check would call one an unknown command.
+func onlyFlags(cmd *cobra.Command, args []string) error {
+	if len(args) > 0 {
+		return fmt.Errorf("%s takes only flags, but got the argument %q: see %s --help", cmd.Name(), args[0], cmd.CommandPath())
+	}
+	return nil
 }
 
 // connectKubeIfAny returns no client, and no error, when there is no kubeconfig and none is required.
@@ -92,7 +111,9 @@ func (a *app) newDaemon(accept func(*config.Config) error) (*daemon.Daemon, *con
 }
 
 // runLoop runs the daemon with a loop. If the lease has a namespace, the loop runs only while this process holds it.
-func (a *app) runLoop(ctx context.Context, d *daemon.Daemon, client kubernetes.Interface, lease kube.Lease, loop func(context.Context)) error {
+func (a *app) runLoop(
+	ctx context.Context, d *daemon.Daemon, client kubernetes.Interface, lease kube.Lease, loop func(context.Context),
+) error {
 	if lease.Namespace == "" {
 		d.Keep(loop)
 	} else {

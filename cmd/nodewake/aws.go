@@ -17,9 +17,16 @@ type awsFlags struct {
 }
 
 func (f *awsFlags) add(flags *pflag.FlagSet) {
-	flags.StringVar(&f.cluster, "cluster", "", "EKS cluster (default: the config's cluster)")
+	flags.StringVar(&f.cluster, "cluster", "", "`name` of the EKS cluster (default: the config's cluster)")
 	flags.StringVar(&f.region, "region", "", "AWS region (default: $AWS_REGION, or the profile's)")
-	flags.StringVar(&f.profile, "profile", "", "AWS profile")
+	flags.StringVar(&f.profile, "profile", "", "AWS profile (default: $AWS_PROFILE)")
+}
+
+func (f *awsFlags) check() error {
+	if f.cluster == "" {
+		return cloud.CheckRegion(f.region)
+	}
+	return cmp.Or(cloud.CheckClusterName(f.cluster), cloud.CheckRegion(f.region))
 }
 
 func (a *app) connectAWS(ctx context.Context) (*cloud.Reader, error) {

@@ -14,13 +14,15 @@ func newIAMPolicyCommand(app *app) *cobra.Command {
 	var job string
 	var scope iam.Scope
 	cmd := &cobra.Command{
-		Use:     "iam-policy",
-		Short:   "Print the least IAM policy for a job",
+		Use:   "iam-policy",
+		Short: "Print the IAM policy that a part of nodewake needs",
+		Long: `Print the IAM policy that a part of nodewake, or Cluster Autoscaler, needs.
+It makes no call to AWS. If your config has sync.selfManaged, give --config.`,
 		Example: "  nodewake iam-policy --cluster prod --region eu-west-1 --for sync > sync.json",
-		Args:    cobra.NoArgs,
+		Args:    onlyFlags,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if scope.Cluster = cmp.Or(scope.Cluster, app.config.Cluster); scope.Cluster == "" {
-				return usagef("give --cluster, or cluster in the config")
+				return usagef("name the EKS cluster with --cluster, or with cluster in the config")
 			}
 			scope.SelfManaged = app.config.Sync.SelfManaged
 			policy, err := iam.For(job, scope)
@@ -28,7 +30,7 @@ func newIAMPolicyCommand(app *app) *cobra.Command {
 				return usageError{err}
 			}
 			if job == "provision" && scope.NodeRole == "" {
-				app.log.Warn("this policy lets new nodes have any role; name theirs with --node-role")
+				app.log.Warn("this policy lets new nodes have any IAM role: limit it to one with --node-role")
 			}
 			encoder := json.NewEncoder(cmd.OutOrStdout())
 			encoder.SetIndent("", "  ")
@@ -36,8 +38,8 @@ func newIAMPolicyCommand(app *app) *cobra.Command {
 		},
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&job, "for", "", "the job: "+strings.Join(iam.Jobs(), ", "))
-	flags.StringVar(&scope.Cluster, "cluster", "", "EKS cluster (default: the config's)")
+	flags.StringVar(&job, "for", "", "the `part` that gets the policy (required): "+strings.Join(iam.Jobs(), ", "))
+	flags.StringVar(&scope.Cluster, "cluster", "", "`name` of the EKS cluster (default: the config's cluster)")
 	flags.StringVar(&scope.Region, "region", "", "limit the policy to this region (default: any)")
 	flags.StringVar(&scope.Account, "account", "", "limit the policy to this account id (default: any)")
 	flags.StringVar(&scope.NodeRole, "node-role", "",

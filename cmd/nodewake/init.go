@@ -17,9 +17,11 @@ func newInitCommand(app *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "init",
 		Short: "Print a config that fits the cluster's node groups",
+		Long: `Print a config that fits the cluster's node groups. It changes nothing.
+Read the comments in the result, and check it with doctor before you install it.`,
 		Example: `  nodewake init --cluster prod > nodewake.yaml
   nodewake doctor --config nodewake.yaml`,
-		Args: cobra.NoArgs,
+		Args: onlyFlags,
 		RunE: func(cmd *cobra.Command, _ []string) error { return app.runInit(cmd, selfManaged) },
 	}
 	cmd.Flags().BoolVar(&selfManaged, "self-managed", false, "include the cluster's self-managed Auto Scaling groups")

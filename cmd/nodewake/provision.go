@@ -35,23 +35,28 @@ func newProvisionCommand(app *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "provision",
 		Short: "Create and retire each pool's node groups, by zone and size",
+		Long: `Create and retire the node groups of each pool that has a provision block, by
+zone and size. It needs --config, and changes only the groups that it created.
+
+It runs until it is stopped. --once and --dry-run make one pass and print it.`,
 		Example: `  # Show the plan, and the most vCPUs that it allows
   nodewake provision --config nodewake.yaml --dry-run
 
-  # Let sizes follow the pods
+  # Keep running, and add or retire sizes as pods need them
   nodewake provision --config nodewake.yaml --namespace nodewake
 
   # Print every group as code, to manage them yourself
   nodewake provision --config nodewake.yaml --dry-run -o terraform`,
-		Args: cobra.NoArgs,
+		Args: onlyFlags,
 		RunE: func(cmd *cobra.Command, _ []string) error { return c.run(cmd.Context(), cmd.OutOrStdout()) },
 	}
 	flags, p := cmd.Flags(), &c.provisioner
 	flags.BoolVar(&c.once, "once", false, "make one pass, print it and exit")
 	flags.BoolVar(&p.DryRun, "dry-run", false, "print what one pass would change, and write nothing")
 	flags.DurationVar(&c.interval, "interval", time.Minute, "time between passes")
-	flags.StringVarP(&p.Namespace, "namespace", "n", "", "hold a lease and keep state and events here; without it, sizes are added only for pods that fit none")
-	flags.BoolVar(&p.Prune, "prune", false, "delete the empty groups of pools that have left the config")
+	flags.StringVarP(&p.Namespace, "namespace", "n", "",
+		"nodewake's own namespace, for its lease, state and events; without it, a size is added only for a pod that fits no group")
+	flags.BoolVar(&p.Prune, "prune", false, "delete the empty groups of pools that the config no longer provisions")
 	flags.IntVar(&p.Quota, "node-group-quota", defaultQuota, "how many managed node groups the cluster may have")
 	c.output = addOutputFlag(flags, "eksctl", "terraform")
 	app.aws.add(flags)

@@ -27,11 +27,12 @@ type registrationFlags struct {
 }
 
 func (f *registrationFlags) addRegistrationFlags(flags *pflag.FlagSet) {
-	flags.StringVar(&f.configuration, "webhook-configuration", "", "MutatingWebhookConfiguration to fill and keep; pods that miss their review are then caught up")
-	flags.StringVar(&f.service, "service", "", "Service in --namespace whose port 443 leads here (default: the configuration's name)")
-	flags.StringVar(&f.url, "url", "", "URL to register in place of a Service, used verbatim")
-	flags.StringVar(&f.certDir, "cert-dir", "", "directory of tls.crt and tls.key, which are reloaded when they change, and optionally ca.crt")
-	flags.StringVar(&f.certMode, "certs", "", "keep the certificate in a Secret, in place of --cert-dir: self-signed or cert-manager")
+	flags.StringVar(&f.configuration, "webhook-configuration", "",
+		"`name` of the MutatingWebhookConfiguration to keep up to date; pods that missed the webhook then get their tolerations later")
+	flags.StringVar(&f.service, "service", "", "`name` of the Service whose port 443 leads here (default: as --webhook-configuration)")
+	flags.StringVar(&f.url, "url", "", "URL to register in place of a Service, with its path")
+	flags.StringVar(&f.certDir, "cert-dir", "", "`directory` with tls.crt, tls.key and optionally ca.crt; they are reloaded when they change")
+	flags.StringVar(&f.certMode, "certs", "", "`source` of a certificate that is kept in a Secret: self-signed or cert-manager")
 	flags.StringVar(&f.issuer.Name, "issuer", "", "cert-manager issuer to use (default: a private CA)")
 	flags.StringVar(&f.issuer.Kind, "issuer-kind", "Issuer", "kind of --issuer: Issuer, ClusterIssuer or an external issuer's")
 	flags.StringVar(&f.issuer.Group, "issuer-group", "cert-manager.io", "API group of --issuer")

@@ -37,23 +37,33 @@ func newSyncCommand(app *app) *cobra.Command {
 	c := &syncCommand{app: app}
 	cmd := &cobra.Command{
 		Use:   "sync",
-		Short: "Keep each node group's node-template tags true",
+		Short: "Tag node groups so that the autoscaler can wake them from zero",
+		Long: `Tag each node group's Auto Scaling group with the labels, taints and resources
+of its nodes, so that Cluster Autoscaler can wake it from zero.
+
+It runs until it is stopped. With --namespace it then also steers the autoscaler
+to the preferred healthy groups, and replaces pods whose pin no longer holds.
+
+--once, --dry-run, --forget and --remove make one pass and print it. Without
+--config, they use the config that the chart installed, if there is one.`,
 		Example: `  # Show what would change, and which pending pods it would wake a group for
   nodewake sync --cluster prod --dry-run
 
-  # Keep the tags right, and publish the inventory for the webhook
+  # Write the tags once
+  nodewake sync --cluster prod --once
+
+  # Run as the chart does
   nodewake sync --cluster prod --namespace nodewake`,
-		Args: cobra.NoArgs,
+		Args: onlyFlags,
 		RunE: func(cmd *cobra.Command, _ []string) error { return c.run(cmd) },
 	}
 	flags := cmd.Flags()
 	flags.BoolVar(&c.once, "once", false, "make one pass, print it and exit")
 	flags.BoolVar(&c.dryRun, "dry-run", false, "print what one pass would change, and write nothing")
 	flags.DurationVar(&c.interval, "interval", time.Minute, "time between passes")
-	flags.StringVarP(&c.namespace, "namespace", "n", "", "hold a lease and publish the inventory in this namespace")
+	flags.StringVarP(&c.namespace, "namespace", "n", "", "nodewake's own namespace, where it holds a lease and publishes the inventory")
 	flags.StringArrayVar(&c.forget, "forget", nil, "drop what was learned about this `group`, and exit; may be repeated")
-	flags.BoolVar(&c.remove, "remove", false, "take off the tags that nodewake added, and exit")
-	cmd.MarkFlagsMutuallyExclusive("forget", "remove")
+	flags.BoolVar(&c.remove, "remove", false, "remove the tags that nodewake added, and exit")
 	c.output = addOutputFlag(flags)
 	app.aws.add(flags)
 	app.addKubeFlags(flags)
@@ -65,6 +75,9 @@ func (c *syncCommand) run(cmd *cobra.Command) (err error) {
 	ctx := cmd.Context()
 	if c.interval <= 0 {
 		return usagef("--interval must be more than 0")
+	}
+	if c.remove && len(c.forget) > 0 {
+		return usagef("give either --forget or --remove")
 	}
 	if c.client, err = c.connectKubeIfAny(c.namespace != ""); err != nil {
 		return err

@@ -16,7 +16,7 @@ func newVersionCommand() *cobra.Command {
 		Use:     "version",
 		Short:   "Print the version",
 		Example: "  nodewake version",
-		Args:    cobra.NoArgs,
+		Args:    onlyFlags,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if build, ok := debug.ReadBuildInfo(); ok && version == "" {
 				version = build.Main.Version

@@ -33,16 +33,21 @@ func newWebhookCommand(app *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "webhook",
 		Short: "Serve the admission webhook that routes pods to their pools",
-		Example: `  nodewake webhook --config nodewake.yaml --cert-dir /etc/nodewake/tls
+		Long: `Serve the admission webhook that gives each new pod its pool's tolerations and
+node selector. It needs a certificate: give either --cert-dir or --certs.`,
+		Example: `  # Serve with your own certificate, and register the webhook yourself
+  nodewake webhook --config nodewake.yaml --cert-dir /etc/nodewake/tls
+
+  # Issue a certificate and register, as the chart does
   nodewake webhook --config nodewake.yaml -n nodewake --webhook-configuration nodewake --certs self-signed`,
-		Args: cobra.NoArgs,
+		Args: onlyFlags,
 		RunE: func(cmd *cobra.Command, _ []string) error { return c.run(cmd.Context()) },
 	}
 	flags := cmd.Flags()
 	c.addRegistrationFlags(flags)
-	flags.StringVar(&c.listen, "listen", ":9443", "address of "+registration.Path)
-	flags.StringVarP(&c.namespace, "namespace", "n", "", "nodewake's namespace; pins are then verified against the inventory there")
-	flags.DurationVar(&c.shutdownDelay, "shutdown-delay", 0, "how long to go on serving after SIGTERM, before draining")
+	flags.StringVar(&c.listen, "listen", ":9443", "`address` on which to serve "+registration.Path)
+	flags.StringVarP(&c.namespace, "namespace", "n", "", "nodewake's own namespace; pins are then checked against the inventory there")
+	flags.DurationVar(&c.shutdownDelay, "shutdown-delay", 0, "how long to keep accepting requests after SIGTERM")
 	app.addKubeFlags(flags)
 	app.addDaemonFlags(flags)
 	return cmd

@@ -89,7 +89,7 @@ func isTemporary(err error) bool {
 func (d Denial) Fix() string {
 	switch d.Kind {
 	case PassRoleRefused:
-		return "allow iam:PassRole on the node role (see nodewake iam-policy --for provision --node-role NAME)"
+		return "allow iam:PassRole on the node role (see nodewake iam-policy --for provision --node-role ARN)"
 	case BlockedByOrganization:
 		return fmt.Sprintf("ask the administrator of your AWS organization to allow %s, which its policies forbid", d.Action)
 	case BlockedByPolicy:

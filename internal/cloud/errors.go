@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/aws/smithy-go"
+	smithyhttp "github.com/aws/smithy-go/transport/http"
 )
 
 // CallError is a failed AWS call, named by its IAM action.
@@ -35,8 +36,18 @@ func (e *CallError) Error() string {
 	if denial, denied := DenialOf(e); denied {
 		return denial.String()
 	}
-	if api, ok := errors.AsType[smithy.APIError](e.cause); ok && e.credentialsCall() == nil {
-		return fmt.Sprintf("%s: %s: %s", e.Action, api.ErrorCode(), api.ErrorMessage())
+	switch credentials := e.credentialsCall(); {
+	case credentials == nil:
+		if api, ok := errors.AsType[smithy.APIError](e.cause); ok {
+			return fmt.Sprintf("%s: %s: %s", e.Action, api.ErrorCode(), api.ErrorMessage())
+		}
+		if unsent, ok := errors.AsType[*smithyhttp.RequestSendError](e.cause); ok {
+			return fmt.Sprintf("%s: no answer from AWS: %v", e.Action, unsent.Err)
+		}
+	case credentials.ServiceID == "ec2imds":
+		// The instance's metadata service is the last place where the SDK looks.
+		return fmt.Sprintf("found no AWS credentials: give --profile or, in a pod, give its ServiceAccount an IAM role "+
+			"(the instance metadata service gave none: %v)", credentials.Err)
 	}
 	return fmt.Sprintf("%s: %v", e.Action, e.cause)
 }

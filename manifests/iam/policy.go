@@ -7,6 +7,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/nodewake/nodewake/internal/cloud"
 )
 
 // Policy is an IAM policy document.
@@ -36,20 +38,17 @@ type Scope struct {
 	NodeRole string
 }
 
-// None of these admits what IAM reads as a wildcard, a variable or a stray separator of an ARN.
+// Neither admits what IAM reads as a wildcard, a variable or a stray separator of an ARN.
 var (
-	clusterName = regexp.MustCompile(`^[0-9A-Za-z][0-9A-Za-z_-]{0,99}$`)
-	regionName  = regexp.MustCompile(`^[a-z]+(-[a-z]+)+-[0-9]+$`)
-	roleName    = regexp.MustCompile(`^(arn:aws[a-z-]*:iam::[0-9]{12}:role/|/)?([\w+=,.@-]+/)*[\w+=,.@-]{1,64}$`)
-	accountID   = regexp.MustCompile(`^[0-9]{12}$`)
+	roleName  = regexp.MustCompile(`^(arn:aws[a-z-]*:iam::[0-9]{12}:role/|/)?([\w+=,.@-]+/)*[\w+=,.@-]{1,64}$`)
+	accountID = regexp.MustCompile(`^[0-9]{12}$`)
 )
 
 func (s Scope) validate() error {
+	if err := cmp.Or(cloud.CheckClusterName(s.Cluster), cloud.CheckRegion(s.Region)); err != nil {
+		return err
+	}
 	switch {
-	case !clusterName.MatchString(s.Cluster):
-		return fmt.Errorf("cluster %q: want an EKS cluster's name, of up to 100 letters, digits, hyphens and underscores", s.Cluster)
-	case s.Region != "" && !regionName.MatchString(s.Region):
-		return fmt.Errorf("region %q: want a name such as eu-west-1", s.Region)
 	case s.Account != "" && !accountID.MatchString(s.Account):
 		return fmt.Errorf("account %q: want 12 digits", s.Account)
 	case s.NodeRole != "" && !roleName.MatchString(s.NodeRole):

@@ -24,6 +24,11 @@ func TestWrongCallsExitWithTwo(t *testing.T) {
 		"no Kubernetes cluster":                 {"sync", "--cluster=a", "--namespace=a"},
 		"namespaceSelector needs":               {"webhook", "--cert-dir=.", config("pools: [{name: a, match: [{namespaceSelector: {}}]}]")},
 		"tls.crt":                               {"webhook", "--cert-dir=" + t.TempDir()},
+		`got the argument "prod"`:               {"sync", "prod"},
+		`want the name "prod"`:                  {"doctor", "--cluster=arn:aws:eks:eu-west-1:123456789012:cluster/prod"},
+		`region "eu-west-1a"`:                   {"init", "--cluster=a", "--region=eu-west-1a"},
+		`--namespace "Node_Wake"`:               {"sync", "--cluster=a", "--namespace=Node_Wake"},
+		"either --forget or --remove":           {"sync", "--cluster=a", "--forget=a", "--remove"},
 		"-f FILE":                               {"explain"},
 	} {
 		result := rig.Run(t, rig.Command{Args: args})
