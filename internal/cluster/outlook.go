@@ -33,6 +33,13 @@ func (s *Snapshot) AutoscalerSummary() inventory.Autoscaler {
 		deployment = setup.Deployments[0]
 		summary.Name = deployment.Namespace + "/" + deployment.Name
 	}
+	if setup.Status != nil {
+		others := maps.Clone(setup.Status.Groups)
+		for _, g := range s.Groups {
+			delete(others, g.ASGName())
+		}
+		summary.OtherGroups = len(others)
+	}
 	// A status this new shows that an autoscaler runs somewhere, whatever its Deployment says.
 	alive := setup.Status != nil && s.Now.Sub(setup.Status.Time) < time.Minute
 	switch {

@@ -49,7 +49,8 @@ type Instance struct {
 
 // Problem describes an instance that has stayed at its stage.
 func (i *Instance) Problem(now time.Time) health.Problem {
-	instance := health.Instance{ID: i.ID, Stage: i.Stage, Launched: i.Launched, Node: &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: i.Node}}}
+	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: i.Node}}
+	instance := health.Instance{ID: i.ID, Stage: i.Stage, Launched: i.Launched, Node: node}
 	return instance.Problem(now)
 }
 
@@ -91,6 +92,8 @@ type Autoscaler struct {
 	// Name is its Deployment's namespace and name, if that was found.
 	Name  string `json:"name,omitempty"`
 	Minor uint   `json:"minor,omitempty"`
+	// OtherGroups counts the groups in its status that nodewake does not read.
+	OtherGroups int `json:"otherGroups,omitempty"`
 	// Flags holds only those that decide which pods get a node.
 	Flags autoscaler.Flags `json:"flags,omitempty"`
 }

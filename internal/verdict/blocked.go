@@ -3,10 +3,10 @@ package verdict
 import (
 	"cmp"
 	"slices"
-	"strings"
 
 	"github.com/nodewake/nodewake/internal/fit"
 	"github.com/nodewake/nodewake/internal/inventory"
+	"github.com/nodewake/nodewake/internal/text"
 )
 
 // concludeNoNode gives the most telling cause for a pod that has no room and wakes no group.
@@ -26,10 +26,20 @@ func (q *inquiry) concludeNoNode() Verdict {
 			return found(GroupsUnread, "no known group wakes for the pod, and for %s, %s", entry.Name, entry.ClosedMessage).verdict(Unknown)
 		}
 	}
-	if len(fitting) > 0 {
+	switch published := q.Inventory.Autoscaler; {
+	case len(fitting) > 0:
 		return q.whyAsleep(fitting).verdict(Blocked)
+	case len(q.result.OtherNodes) > 0 && !slices.ContainsFunc(q.groups, func(c *candidate) bool { return c.nearly }):
+		return found(OtherAutoscaler, "the pod fits only %s, which have no room for it, and it is not known whether anything adds more",
+			text.Some(q.result.OtherNodes, 3)).
+			withFix("add such a node, or set sync.selfManaged if an Auto Scaling group starts them").verdict(Unknown)
+	case published != nil && published.OtherGroups > 0:
+		f := q.whyNoFit()
+		return found(GroupsUnread, "the autoscaler has %s that nodewake does not read, and of the others, %s",
+			text.Count(published.OtherGroups, "group"), f.message).withFix("%s; or set sync.selfManaged", f.fix).verdict(Unknown)
+	default:
+		return q.whyNoFit().verdict(Blocked)
 	}
-	return q.whyNoFit().verdict(Blocked)
 }
 
 func (q *inquiry) karpenterFits() bool {
@@ -62,20 +72,16 @@ func (q *inquiry) whyAsleep(fitting []*candidate) *finding {
 		f.message += " and is full"
 		return f
 	}
-	f := q.quote(first, "the pod fits ", ", but ")
-	f.fix = cmp.Or(f.fix, "make the group match the autoscaler's --node-group-auto-discovery")
-	return f
+	return q.quote(first, "the pod fits ", ", but ")
 }
 
 func (q *inquiry) whyNoFit() *finding {
 	// A group that lacks only what a node could show comes after one with a proven fault.
 	if nearly := q.groupsWhere(func(c *candidate) bool { return c.nearly }); len(nearly) > 0 {
-		proven := slices.IndexFunc(nearly, func(c *candidate) bool { return c.problem.reason != NotSeenYet })
-		return q.quote(nearly[max(proven, 0)], "no group can run the pod: on ", " it ")
-	}
-	if others := q.result.OtherNodes; len(others) > 0 {
-		return found(NoGroupFits, "the pod fits only %s, which are full and belong to no known group", strings.Join(others, " and ")).
-			withFix("add such a node, or set sync.selfManaged if an Auto Scaling group of your own starts them")
+		if proven := slices.IndexFunc(nearly, func(c *candidate) bool { return c.problem.reason != NotSeenYet }); proven >= 0 {
+			return q.quote(nearly[proven], "no group can run the pod: on ", " it ")
+		}
+		return q.quote(nearly[0], "no group wakes for the pod: on ", " it ")
 	}
 	var closest fit.Closest[*candidate]
 	for _, c := range q.groups {

@@ -55,7 +55,8 @@ func (q *inquiry) conclude() Verdict {
 }
 
 func (q *inquiry) concludeWithoutGroups() Verdict {
-	if q.marked() && q.passedOver != nil && q.autoscaler.State != inventory.AutoscalerUnread || q.passedOver != nil && q.exists && !q.marked() {
+	settingsKnown := q.autoscaler.State != inventory.AutoscalerUnread
+	if q.passedOver != nil && (q.passedOver.reason == NotMarked || q.marked() && settingsKnown) {
 		return q.passedOver.verdict(Blocked)
 	}
 	f := found(GroupsUnread, "the node groups could not be read").

@@ -10,6 +10,7 @@ import (
 
 	"github.com/nodewake/nodewake/internal/accelerator"
 	"github.com/nodewake/nodewake/internal/cluster"
+	"github.com/nodewake/nodewake/internal/fit"
 	"github.com/nodewake/nodewake/internal/inventory"
 	"github.com/nodewake/nodewake/internal/steering"
 )
@@ -85,10 +86,10 @@ func (d *deviceClaims) add(requests []resourcev1.DeviceRequest) {
 }
 
 // shortfall says how a node lacks the claimed accelerators, as a clause whose subject is the pod.
-func (d *deviceClaims) shortfall(entry *inventory.Entry) *finding {
+func (d *deviceClaims) shortfall(node *fit.Node) *finding {
 	for _, vendor := range accelerator.Vendors {
-		if has := entry.Node.Allocatable[vendor.Device]; d.counts[vendor.Device] > has.Value() {
-			return found(NoGroupFits, "claims %d %s through DRA, %s has %d", d.counts[vendor.Device], vendor.Device, entry.Node.Describe(), has.Value())
+		if want, has := d.counts[vendor.Device], node.Allocatable[vendor.Device]; want > has.Value() {
+			return found(NoGroupFits, "claims %d %s through DRA, %s has %d", want, vendor.Device, node.Describe(), has.Value())
 		}
 	}
 	return nil
@@ -100,6 +101,8 @@ func (q *inquiry) simulatesDRA() bool {
 	return minor == 0 || minor >= 35 || minor >= 32 && q.autoscaler.Flags.Enabled("enable-dynamic-resource-allocation", false)
 }
 
+const installDriver = "install the vendor's DRA driver"
+
 // checkDevicesWake says why the autoscaler would not grow the group for a pod with DRA claims.
 // It knows a group's devices only from a live node, so an empty group needs a stand-in from the syncer.
 func (q *inquiry) checkDevicesWake(c *candidate) *finding {
@@ -109,6 +112,9 @@ func (q *inquiry) checkDevicesWake(c *candidate) *finding {
 	case !q.simulatesDRA() && c.entry.Ready:
 		c.doubt = found(DeviceClaim, "this autoscaler ignores DRA claims, so it adds no node while one has CPU and memory to spare").
 			withFix("run Cluster Autoscaler 1.35 or later")
+		return nil
+	case c.entry.Ready && !c.entry.Health.DRADriver && len(q.devices.counts) > 0:
+		c.doubt = found(DeviceClaim, "no DRA driver for the group's devices is among the cluster's DaemonSets").withFix(installDriver)
 		return nil
 	case !q.simulatesDRA(), c.entry.Ready:
 		return nil
@@ -133,9 +139,12 @@ func (q *inquiry) checkDevicesWake(c *candidate) *finding {
 		return found(DeviceClaim, problem+"does not steer it: %s", cmp.Or(state.Message, string(state.Reason))).
 			withFix("run nodewake sync with waking on, or " + keepOne)
 	case !c.entry.Health.DRADriver:
-		return found(DeviceClaim, problem+"found no DRA driver for its devices").withFix("install the vendor's DRA driver")
+		return found(DeviceClaim, problem+"found no DRA driver for its devices").withFix(installDriver)
+	case q.devices.shortfall(c.entry.Template) != nil:
+		return found(DeviceClaim, problem+"cannot ask for them, since the group's tags do not offer them").withFix(keepOne)
 	case !q.hasPool():
-		return found(DeviceClaim, problem+"steers only the pods of a pool").withFix("give a pool a match for the pod's device class, or " + keepOne)
+		return found(DeviceClaim, problem+"steers only the pods of a pool").
+			withFix("give a pool a match for the pod's device class, or " + keepOne)
 	default:
 		c.steered = true
 		return nil

@@ -2,10 +2,7 @@ package verdict
 
 import (
 	"cmp"
-	"maps"
 	"slices"
-
-	corev1 "k8s.io/api/core/v1"
 
 	"github.com/nodewake/nodewake/internal/fit"
 	"github.com/nodewake/nodewake/internal/inventory"
@@ -38,7 +35,7 @@ func (q *inquiry) judgeEntries() {
 		switch entry := &q.Inventory.Entries[i]; {
 		case entry.Kind == inventory.Group:
 			q.groups = append(q.groups, q.judgeGroup(entry))
-		case !q.pod.Fits(&entry.Node) || q.devices.shortfall(entry) != nil:
+		case !q.pod.Fits(&entry.Node) || q.devices.shortfall(&entry.Node) != nil:
 		case entry.Kind == inventory.Planned:
 			planned = cmp.Or(planned, entry)
 		case !slices.Contains(q.result.OtherNodes, entry.Name):
@@ -114,7 +111,7 @@ func (q *inquiry) checkFit(c *candidate) *finding {
 		c.nearly = unseen != nil
 		return cmp.Or(unseen, found(NoGroupFits, "%s", c.misfits))
 	}
-	if f := q.devices.shortfall(entry); f != nil {
+	if f := q.devices.shortfall(&entry.Node); f != nil {
 		return f
 	}
 	zones, usable := entry.Node.InEachZone(), 0
@@ -139,68 +136,3 @@ func (q *inquiry) checkFit(c *candidate) *finding {
 }
 
 const onePerZone = "use one group for each zone"
-
-// checkExpected says why the pod does not fit the node that the autoscaler expects from the group.
-func (q *inquiry) checkExpected(c *candidate) *finding {
-	var problem *finding
-	for _, node := range q.expectedNodes(c.entry) {
-		if !c.fits && !q.pod.Fits(&node) {
-			problem = &finding{reason: NoGroupFits}
-			continue
-		}
-		misfits, neighbours := q.pod.Misfits(&node), q.checkNeighbours(&node)
-		switch {
-		case len(misfits) == 0 && neighbours == nil:
-			return q.devices.shortfall(c.entry)
-		case len(c.entry.Node.Zones) > 0 && (len(misfits) == 0 || fit.IsZoneLabel(misfits[0].Label())):
-			problem = found(WrongZone, "the autoscaler expects its next node in %s, where the pod %s",
-				node.Labels[corev1.LabelTopologyZone], cmp.Or(misfits.String(), cmp.Or(neighbours, &finding{}).message)).
-				withFix(onePerZone + ", since the autoscaler goes by a group's first zone or by one of its nodes")
-		case len(misfits) == 0:
-			problem = neighbours.after("as the autoscaler sees it, the pod ")
-		default:
-			problem = found(WrongTags, "as the autoscaler sees it, the pod %s", misfits).withFix("%s", q.tagFix(c.entry, misfits[0], true))
-		}
-	}
-	return problem
-}
-
-// expectedNodes returns what the autoscaler may take for a new node: a copy of any live node, or else the group's template.
-func (q *inquiry) expectedNodes(entry *inventory.Entry) []fit.Node {
-	flags := q.autoscaler.Flags
-	if !entry.Ready {
-		template := *entry.Template
-		template.Taints = slices.DeleteFunc(slices.Clone(template.Taints), func(t corev1.Taint) bool { return flags.IgnoresTaint(t.Key) })
-		return []fit.Node{template}
-	}
-	offered := maps.Clone(entry.Node.Allocatable)
-	for _, gap := range entry.Health.Gaps {
-		if gap.Reason == inventory.NotOffered && !awaitsDevice(&entry.Health) {
-			delete(offered, gap.Resource)
-		}
-	}
-	// Up to 1.35 it adds the template's resources that the node lacks, unless it balances by label.
-	if minor := q.autoscaler.Minor; minor > 0 && minor <= 35 && len(flags["balancing-label"]) == 0 {
-		own := offered
-		offered = maps.Clone(entry.Template.Allocatable)
-		maps.Copy(offered, own)
-	}
-	nodes := entry.Reach()
-	for i := range nodes {
-		nodes[i].Allocatable = offered
-	}
-	return nodes
-}
-
-// checkSettings finds a flag that keeps the autoscaler from growing the group.
-func (q *inquiry) checkSettings(entry *inventory.Entry) *finding {
-	switch limit := entry.Health.Limit; {
-	case limit != "":
-		return found(ClusterLimit, "one more node would pass the autoscaler's limit %s", limit).withFix("raise that limit")
-	case !entry.Ready && q.autoscaler.Flags.Enabled("enable-csi-node-aware-scheduling", false):
-		return found(NeedsLiveNode, "with --enable-csi-node-aware-scheduling the autoscaler cannot grow an empty group").
-			withFix("remove that flag, or keep one node in the group")
-	default:
-		return nil
-	}
-}

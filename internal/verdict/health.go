@@ -1,19 +1,15 @@
 package verdict
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-
-	"github.com/nodewake/nodewake/internal/accelerator"
 	"github.com/nodewake/nodewake/internal/health"
 	"github.com/nodewake/nodewake/internal/inventory"
 )
 
-// failureDoubt is how long a failed launch leaves the next one in doubt, unless one succeeds.
-const failureDoubt = 24 * time.Hour
+// shortageLasts is how long a lack of capacity leaves the next launch in doubt. Other failures do until a launch succeeds.
+const shortageLasts = 24 * time.Hour
 
 const grantActivities = "grant autoscaling:DescribeScalingActivities"
 
@@ -48,13 +44,16 @@ func (q *inquiry) checkHealth(c *candidate) *finding {
 		}
 	}
 	switch message := c.entry.StuckMessage; {
+	case c.entry.Stuck == inventory.AtMaximum && !c.entry.Ready && comingNodes(h) == 0:
+		return found(NodeNotReady, "the group is at its maximum size of %d, and none of its nodes is ready and takes pods", c.entry.MaxNodes).
+			withFix("repair, uncordon or remove the group's nodes, or raise its maximum size")
 	case c.entry.Stuck == inventory.AtMaximum:
 		return found(AtMaximum, "the group is at its maximum size of %d", c.entry.MaxNodes).withFix("%s", healthFixes[health.AtMaximum])
 	case c.entry.Stuck == inventory.NotDiscovered:
 		return found(NotDiscovered, "%s", message).withFix("make the group match the autoscaler's --node-group-auto-discovery")
 	case c.entry.Stuck != "":
 		return found(CannotGrow, "%s", message).withFix("run nodewake doctor")
-	case last != nil && q.now.Sub(last.Time) < failureDoubt:
+	case last != nil && (last.Reason != health.NoCapacity || q.now.Sub(last.Time) < shortageLasts):
 		c.doubt = q.describeProblem(c.entry, last)
 	case h.LaunchesUnread:
 		c.doubt = found(NotChecked, "the group's launches could not be read").withFix(grantActivities)
@@ -75,48 +74,9 @@ func (q *inquiry) describeProblem(entry *inventory.Entry, p *health.Problem) *fi
 	return f
 }
 
-var gapFindings = map[inventory.GapReason]finding{
-	inventory.NoDriver:       {reason: NoDriver, fix: "replace the group with one whose AMI type has the driver, such as AL2023_x86_64_NVIDIA or _NEURON"},
-	inventory.PluginShutOut:  {reason: NoDevicePlugin, fix: "let the device plugin tolerate the group's taints; nodewake doctor prints the command"},
-	inventory.PluginNotFound: {reason: NoDevicePlugin, fix: "install the vendor's device plugin, and check with nodewake doctor that it can run"},
-	inventory.NotOffered:     {reason: DeviceMissing, fix: "check the pod of the resource's plugin on the node, and that the image has the driver"},
-}
-
-// checkGaps finds a resource that the pod needs and that the group should have, but that its nodes do not get.
-func (q *inquiry) checkGaps(c *candidate) *finding {
-	h := &c.entry.Health
-	for _, gap := range h.Gaps {
-		if !q.needs(gap) {
-			continue
-		}
-		f := gapFindings[gap.Reason]
-		f.message = "needs " + string(gap.Resource) + ", but " + gap.Message
-		if gap.Reason == inventory.PluginNotFound || gap.Reason == inventory.NotOffered && awaitsDevice(h) {
-			c.doubt = cmp.Or(c.doubt, f.after("the pod "))
-			continue
-		}
-		if h.Newest != nil && h.Newest.Stage == health.AwaitingDevice && h.Newest.Overdue {
-			f.message += ": " + h.Newest.Problem(q.now).Message
-		}
-		return &f
-	}
-	return nil
-}
-
-// awaitsDevice reports whether the group's newest node still has time to get its device.
-func awaitsDevice(h *inventory.Health) bool {
-	return h.Newest != nil && h.Newest.Stage == health.AwaitingDevice && !h.Newest.Overdue
-}
-
-func (q *inquiry) needs(gap inventory.Gap) bool {
-	if _, requested := q.pod.Requests[gap.Resource]; requested || gap.Reason == inventory.NotOffered {
-		return requested
-	}
-	return accelerator.DeviceIn(corev1.ResourceList(q.pod.Requests)) == gap.Resource ||
-		gap.Reason == inventory.NoDriver && q.devices.counts[gap.Resource] > 0
-}
-
 // isLaunchProblem reports whether the reason comes from an attempt to start a node.
 func isLaunchProblem(reason Reason) bool {
-	return slices.Contains([]Reason{NoCapacity, QuotaExceeded, SubnetFull, LaunchFailed, NodeNotJoined, NodeNotReady, DeviceMissing, BackedOff}, reason)
+	return slices.Contains([]Reason{
+		NoCapacity, QuotaExceeded, SubnetFull, LaunchFailed, NodeNotJoined, NodeNotReady, DeviceMissing, BackedOff,
+	}, reason)
 }

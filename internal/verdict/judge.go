@@ -27,9 +27,10 @@ type Judge struct {
 	Peers []fit.PodIdentity
 
 	// These are worked out when they are first needed.
-	nodes     map[string]*corev1.Node
-	arrivals  *arrivals
-	repellers []repeller
+	nodes          map[string]*corev1.Node
+	arrivals       *arrivals
+	repellers      []repeller
+	seenAutoscaler *inventory.Autoscaler
 }
 
 // New returns a judge that takes all from the snapshot. Failed launches count only for groups whose activities it has.
@@ -112,7 +113,10 @@ func errIf(needed cluster.Parts, err error) error {
 
 // findAutoscaler prefers what the cluster shows now to what the inventory says.
 func (q *inquiry) findAutoscaler() {
-	q.autoscaler = q.Snapshot.AutoscalerSummary()
+	if q.seenAutoscaler == nil {
+		q.seenAutoscaler = new(q.Snapshot.AutoscalerSummary())
+	}
+	q.autoscaler = *q.seenAutoscaler
 	if q.need(cluster.Autoscaler) != nil && q.Inventory != nil && q.Inventory.Autoscaler != nil {
 		q.autoscaler = *q.Inventory.Autoscaler
 	}

@@ -129,11 +129,11 @@ func (q *inquiry) checkNeighbours(node *fit.Node) *finding {
 	if n == nil {
 		return nil
 	}
-	const antiFix = "add a group in another place, or make the anti-affinity preferred instead of required"
 	if len(n.forbidden) > 0 {
 		for _, key := range slices.Sorted(maps.Keys(node.Labels)) {
 			if other, ok := n.forbidden[domain{key, node.Labels[key]}]; ok {
-				return found(PodAntiAffinity, "is kept by anti-affinity from %s=%s, where the pod %s runs", key, node.Labels[key], other).withFix(antiFix)
+				return found(PodAntiAffinity, "is kept by anti-affinity from %s=%s, where the pod %s runs", key, node.Labels[key], other).
+					withFix("add a group with another value of %s, or make the anti-affinity preferred instead of required", key)
 			}
 		}
 	}

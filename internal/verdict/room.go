@@ -20,7 +20,7 @@ func (q *inquiry) findRoom() (Verdict, bool) {
 	}
 	var ready []string
 	for _, entry := range q.Inventory.Entries {
-		if entry.Ready && entry.Closed == "" && q.pod.Fits(&entry.Node) && q.devices.shortfall(&entry) == nil && !q.lacksResource(&entry) {
+		if entry.Ready && q.pod.Fits(&entry.Node) && q.devices.shortfall(&entry.Node) == nil && !q.lacksResource(&entry) {
 			ready = append(ready, entry.Name)
 		}
 	}
@@ -33,14 +33,14 @@ func (q *inquiry) findRoom() (Verdict, bool) {
 			withFix("see below why no group wakes").verdict(Unknown), len(ready) > 0
 	}
 	at := slices.IndexFunc(q.Snapshot.Nodes.Value, q.hasRoom)
-	switch {
-	case at < 0:
+	if at < 0 {
 		return Verdict{}, false
-	case q.exists:
-		return found(Scheduling, "node %s has room for the pod, which waits for the scheduler", q.Snapshot.Nodes.Value[at].Name).verdict(Starting), true
-	default:
-		return found(NodeHasRoom, "node %s has room for the pod now", q.Snapshot.Nodes.Value[at].Name).verdict(Running), true
 	}
+	name := q.Snapshot.Nodes.Value[at].Name
+	if q.exists {
+		return found(Scheduling, "node %s has room for the pod, which waits for the scheduler", name).verdict(Starting), true
+	}
+	return found(NodeHasRoom, "node %s has room for the pod now", name).verdict(Running), true
 }
 
 func (q *inquiry) lacksResource(entry *inventory.Entry) bool {

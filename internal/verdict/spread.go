@@ -37,7 +37,8 @@ func (q *inquiry) countSpreads(constraints []corev1.TopologySpreadConstraint) []
 			}
 			count := s.counts[node.Labels[c.TopologyKey]]
 			for _, pod := range q.Snapshot.PodsOn(node) {
-				if pod.Namespace == q.object.Namespace && pod.DeletionTimestamp == nil && !selector.Empty() && selector.Matches(labels.Set(pod.Labels)) {
+				selected := !selector.Empty() && selector.Matches(labels.Set(pod.Labels))
+				if selected && pod.Namespace == q.object.Namespace && pod.DeletionTimestamp == nil {
 					count++
 				}
 			}
@@ -72,8 +73,8 @@ func checkSpreads(spreads []spread, node *fit.Node) *finding {
 		const fix = "add a group %s, or set whenUnsatisfiable: ScheduleAnyway"
 		switch minDomains := int(ptr.Deref(s.MinDomains, 1)); {
 		case here+s.self-least > s.MaxSkew:
-			return found(TopologySpread, "must spread by %s, and %s already has %d such pods against %d in %s", s.TopologyKey, value, here, least, emptiest).
-				withFix(fix, "that can run the pod in "+emptiest)
+			return found(TopologySpread, "must spread by %s, and %s already has %d such pods against %d in %s",
+				s.TopologyKey, value, here, least, emptiest).withFix(fix, "that can run the pod in "+emptiest)
 		case len(s.counts) < minDomains:
 			return found(TopologySpread, "must spread over %d values of %s, and %s has its share", minDomains, s.TopologyKey, value).
 				withFix(fix, "with another value of "+s.TopologyKey)

@@ -27,7 +27,7 @@ type Verdict struct {
 	Reason Reason `json:"reason"`
 	// Message is one sentence.
 	Message string `json:"message"`
-	// Fix says what to do. It is empty if there is nothing to do.
+	// Fix says what to do, if anything. It has no full stop, since it may end with a command or a name to copy.
 	Fix string `json:"fix"`
 }
 
@@ -79,13 +79,13 @@ func (f *finding) after(words string) *finding {
 }
 
 func (f *finding) verdict(state State) Verdict {
-	return Verdict{State: state, Reason: f.reason, Message: sentence(f.message), Fix: sentence(f.fix)}
+	return Verdict{State: state, Reason: f.reason, Message: capitalise(f.message) + ".", Fix: capitalise(f.fix)}
 }
 
-// sentence needs a clause that begins with a plain word, since a name must not get a capital letter.
-func sentence(clause string) string {
+// capitalise needs a clause that begins with a plain word, since a name must not get a capital letter.
+func capitalise(clause string) string {
 	if clause == "" {
 		return ""
 	}
-	return strings.ToUpper(clause[:1]) + clause[1:] + "."
+	return strings.ToUpper(clause[:1]) + clause[1:]
 }

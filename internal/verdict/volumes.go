@@ -32,6 +32,9 @@ func (q *inquiry) checkVolumes(volumes []fit.Volume) *finding {
 	if claims > surelyAttached {
 		q.doubt(found(NotChecked, "the pod mounts %d claims, which may be more than a node can attach", claims))
 	}
+	if q.schedulerSaid("did not have enough free storage") {
+		q.doubt(found(NotChecked, "its storage driver reports too little capacity, which a new node may lack as well"))
+	}
 	for _, volume := range volumes {
 		if f := q.checkVolume(volume); f != nil {
 			return f

@@ -135,7 +135,9 @@ func passedOverCases() []verdictCase {
 }
 
 func volumeCases() []verdictCase {
-	mounts := func(claim string) string { return "spec: {volumes: [{name: data, persistentVolumeClaim: {claimName: " + claim + "}}]}" }
+	mounts := func(claim string) string {
+		return "spec: {volumes: [{name: data, persistentVolumeClaim: {claimName: " + claim + "}}]}"
+	}
 	claim := func(name, class string) string {
 		return fmt.Sprintf(`
 {apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: %[1]s}, provisioner: ebs.csi.aws.com, %[2]s}
@@ -184,7 +186,8 @@ func relationCases() []verdictCase {
 	}
 	spread := func(name, more string) string {
 		return fmt.Sprintf(`{metadata: {labels: {busy: %[1]s}}, spec: {topologySpreadConstraints: [
-  {topologyKey: %[2]s, maxSkew: 1, whenUnsatisfiable: DoNotSchedule, labelSelector: {matchLabels: {busy: %[1]s}}, %[3]s}]}}`, name, zone, more)
+  {topologyKey: %[2]s, maxSkew: 1, whenUnsatisfiable: DoNotSchedule, labelSelector: {matchLabels: {busy: %[1]s}}, %[3]s}]}}`,
+			name, zone, more)
 	}
 	inB := rig.NodeGroup{Zones: []string{"us-east-1b"}}
 	wakes := func(name, pod string) verdictCase {
@@ -226,6 +229,11 @@ func resourceCases() []verdictCase {
 		{
 			name: "no-eni", fullNode: &rig.Node{}, asks: rig.Resources{podENI: "1"},
 			state: verdict.Blocked, reason: verdict.NoGroupFits, says: "has none",
+		},
+		{
+			// Up to 1.35 the autoscaler adds a node for this pod.
+			name: "only-a-tag", group: rig.NodeGroup{Tags: map[string]string{tag: "9"}}, fullNode: &rig.Node{}, asks: rig.Resources{podENI: "1"},
+			state: verdict.Blocked, reason: verdict.DeviceMissing, says: "do not offer it",
 		},
 		{name: "too-large", asks: rig.Resources{"cpu": "3"}, state: verdict.Blocked, reason: verdict.NoGroupFits, says: "asks for 3 cpu"},
 	}

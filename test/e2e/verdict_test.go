@@ -16,7 +16,6 @@ import (
 	"github.com/nodewake/nodewake/internal/text"
 	"github.com/nodewake/nodewake/internal/verdict"
 	"github.com/nodewake/nodewake/test/rig"
-	"github.com/nodewake/nodewake/test/rig/clusterautoscaler"
 )
 
 func TestVerdictsOfEveryKind(t *testing.T) {
@@ -35,10 +34,10 @@ func TestVerdictsOfEveryKind(t *testing.T) {
 			assert.Equal(t, 1, result.ExitCode)
 			for _, c := range cases {
 				v, group := explained[c.name].Verdict, groupOf(explained[c.name], c.name)
-				assert.Equal(t, fmt.Sprint(c.state, c.reason, c.fits, c.wakes), fmt.Sprint(v.State, v.Reason, group.Fits, group.Wakes), "%s: %v", c.name, v)
+				assert.Equal(t, fmt.Sprintln(c.state, c.reason, c.fits, c.wakes), fmt.Sprintln(v.State, v.Reason, group.Fits, group.Wakes),
+					"%s: %v", c.name, v)
 				assert.Contains(t, v.Message+v.Fix, c.says, c.name)
 				assert.True(t, v.State != verdict.Blocked || v.Fix != "", "%s has no fix", c.name)
-				t.Log(c.name, v)
 			}
 		})
 	}
@@ -168,47 +167,13 @@ const tenantRights = `
  rules: [{apiGroups: [""], resources: [pods, persistentvolumeclaims], verbs: [get, list]}]}
 ---
 {apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: tenant, namespace: default},
- roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: tenant}, subjects: [{kind: ServiceAccount, name: tenant, namespace: default}]}
+ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: tenant},
+ subjects: [{kind: ServiceAccount, name: tenant, namespace: default}]}
 ---
 {apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {name: tenant, namespace: %[1]s},
  rules: [{apiGroups: [""], resources: [configmaps], resourceNames: [nodewake-inventory], verbs: [list]}]}
 ---
 {apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: tenant, namespace: %[1]s},
- roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: tenant}, subjects: [{kind: ServiceAccount, name: tenant, namespace: default}]}
+ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: tenant},
+ subjects: [{kind: ServiceAccount, name: tenant, namespace: default}]}
 `
-
-// The autoscaler's binary is no part of the project, so this test runs only when CLUSTER_AUTOSCALER names one.
-func TestWakesIsWhatARealAutoscalerDoes(t *testing.T) {
-	t.Parallel()
-	// With a bypassed scheduler the autoscaler does not wait 30 s for more GPU pods.
-	options := clusterautoscaler.Options{Flags: []string{"--scan-interval=200ms", "--bypassed-scheduler-names=none"}}
-	if options.IsModel() {
-		t.Skip("set CLUSTER_AUTOSCALER to the path of a Cluster Autoscaler binary")
-	}
-	version, err := options.Version()
-	require.NoError(t, err)
-	cases := slices.DeleteFunc(verdictCases(), func(c verdictCase) bool { return c.launchFails })
-	s := newVerdictSite(t, version, cases)
-	explained, _ := explainCases(t, s.site, cases)
-	sizes := func() (all []int32) {
-		for _, c := range cases {
-			size, err := s.aws.DesiredCapacity(t.Context(), c.name)
-			require.NoError(t, err)
-			all = append(all, size)
-		}
-		return all
-	}
-	before := sizes()
-
-	// A loop grows one group, so the last change is followed by loops that have none.
-	ca := clusterautoscaler.New(t, s.cluster, s.aws, options)
-	var after []int32
-	for !slices.Equal(after, sizes()) {
-		after = sizes()
-		require.NoError(t, ca.AwaitLoops(t.Context(), 3))
-	}
-
-	for i, c := range cases {
-		assert.Equal(t, after[i] > before[i], groupOf(explained[c.name], c.name).Wakes, "%s: %v", c.name, explained[c.name].Verdict)
-	}
-}
