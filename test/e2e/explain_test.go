@@ -53,7 +53,7 @@ func TestExplain(t *testing.T) {
 	assert.Equal(t, `Job default/scratch
   Blocked: The pod fits groups gpu-a and gpu-b, but as the autoscaler sees it,
   the pod asks for 10Gi ephemeral-storage, g5.xlarge has none.
-  Fix: Run nodewake sync, which corrects the group's tags.
+  Fix: Run nodewake sync, which corrects the group's tags
 
   pool   gpu, by match[0] (resources)
   adds   nodeSelector usage=gpu
@@ -69,7 +69,7 @@ func TestExplain(t *testing.T) {
 Job default/large
   Blocked: No group can run the pod: on groups gpu-a and gpu-b it asks for 4
   nvidia.com/gpu, g5.xlarge has 1.
-  Fix: Ask for less, or add a group whose nodes have that much.
+  Fix: Ask for less, or add a group whose nodes have that much
 
   pool   gpu, by match[0] (resources)
          not pinned: no group of the pool can run it; on gpu-a it asks for 4
