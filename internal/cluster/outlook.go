@@ -64,7 +64,7 @@ func (s *Snapshot) entryHealth(g *Group, plugins *nodemodel.Plugins, used autosc
 	h := inventory.Health{
 		LastFailure: g.Health.LastFailure, LaunchesUnread: s.Activities[g.Name].Err != nil, Unlaunched: g.Health.Unlaunched,
 		Limit: s.limitReached(g, used), Seen: len(model.SampleNodes)+len(model.Learned) > 0, Gaps: s.gaps(g, plugins),
-		DRADriver: g.Device() != "" && plugins.HasDRADriver(g.Device()), ShedTaints: model.ShedTaints,
+		DRADriver: g.Device() != "" && plugins.HasDRADriver(g.Device()), ShedTaints: model.ShedTaints, Issues: g.HealthIssues(),
 	}
 	for _, problem := range g.Health.Problems {
 		switch problem.Reason {

@@ -19,6 +19,8 @@ type Health struct {
 	LastFailure *health.Problem `json:"lastFailure,omitempty"`
 	// LaunchesUnread is set if AWS refused to list the group's launches.
 	LaunchesUnread bool `json:"launchesUnread,omitempty"`
+	// Issues are what EKS finds wrong with a managed group.
+	Issues []string `json:"issues,omitempty"`
 	// Unlaunched counts the instances that AWS was asked for and has not started.
 	Unlaunched int `json:"unlaunched,omitempty"`
 	// Coming counts the instances that are starting and are not overdue.

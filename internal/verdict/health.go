@@ -2,6 +2,7 @@ package verdict
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/nodewake/nodewake/internal/health"
@@ -55,6 +56,8 @@ func (q *inquiry) checkHealth(c *candidate) *finding {
 		return found(CannotGrow, "%s", message).withFix("run nodewake doctor")
 	case last != nil && (last.Reason != health.NoCapacity || q.now.Sub(last.Time) < shortageLasts):
 		c.doubt = q.describeProblem(c.entry, last)
+	case len(h.Issues) > 0:
+		c.doubt = found(GroupDegraded, "EKS reports %s", strings.Join(h.Issues, "; ")).withFix("correct what EKS names")
 	case h.LaunchesUnread:
 		c.doubt = found(NotChecked, "the group's launches could not be read").withFix(grantActivities)
 	}

@@ -76,6 +76,7 @@ const (
 	PodAffinity         Reason = "PodAffinity"
 	PodAntiAffinity     Reason = "PodAntiAffinity"
 	TopologySpread      Reason = "TopologySpread"
+	NotRouted           Reason = "NotRouted"
 	Terminating         Reason = "Terminating"
 	NodeMissing         Reason = "NodeMissing"
 	ImagePullFailed     Reason = "ImagePullFailed"
@@ -89,6 +90,7 @@ const (
 	OtherAutoscaler    Reason = "OtherAutoscaler"
 	GroupsUnread       Reason = "GroupsUnread"
 	InventoryOutdated  Reason = "InventoryOutdated"
+	GroupDegraded      Reason = "GroupDegraded"
 	NotChecked         Reason = "NotChecked"
 	RoomUnknown        Reason = "RoomUnknown"
 	// Overdue means that nothing seems wrong, but the pod should have got further by now.

@@ -77,7 +77,7 @@ func (q *inquiry) addRepellers() {
 		}
 	}
 	for i := range q.repellers {
-		if r := &q.repellers[i]; q.selects(&r.term, identityOf(q.object)) {
+		if r := &q.repellers[i]; q.selects(&r.term, identityOf(q.object)) && !q.replaces(r.pod) {
 			q.neighbours.forbid(r.term.TopologyKey, r.pod, r.node)
 		}
 	}
@@ -107,7 +107,7 @@ func (q *inquiry) addSelectedPods() {
 			continue
 		}
 		for i := range n.antiAffinity {
-			if t := &n.antiAffinity[i]; q.selects(t, identityOf(pod)) {
+			if t := &n.antiAffinity[i]; q.selects(t, identityOf(pod)) && !q.replaces(pod) {
 				n.forbid(t.TopologyKey, pod, node)
 			}
 		}

@@ -47,14 +47,14 @@ func (q *inquiry) lacksResource(entry *inventory.Entry) bool {
 	return slices.ContainsFunc(entry.Health.Gaps, func(gap inventory.Gap) bool { return gap.Reason == inventory.NotOffered && q.needs(gap) })
 }
 
-// hasRoom leaves out the pods that are ending, and those that this one would preempt.
+// hasRoom leaves out the pods that are ending, and those that this one would preempt or replace.
 func (q *inquiry) hasRoom(node *corev1.Node) bool {
 	live := fit.Node{Labels: node.Labels, Taints: node.Spec.Taints, Allocatable: node.Status.Allocatable}
 	if !nodemodel.IsOpen(node) || node.Labels["eks.amazonaws.com/compute-type"] == "fargate" || !q.pod.Fits(&live) {
 		return false
 	}
 	for _, pod := range q.Snapshot.PodsOn(node) {
-		if pod.DeletionTimestamp == nil && priorityOf(pod) >= priorityOf(q.object) {
+		if pod.DeletionTimestamp == nil && priorityOf(pod) >= priorityOf(q.object) && !q.replaces(pod) {
 			live.Daemons = fit.RequestsOf(pod).AddTo(live.Daemons)
 			live.DaemonPorts = append(live.DaemonPorts, fit.HostPorts(&pod.Spec)...)
 		}

@@ -38,7 +38,7 @@ func (q *inquiry) countSpreads(constraints []corev1.TopologySpreadConstraint) []
 			count := s.counts[node.Labels[c.TopologyKey]]
 			for _, pod := range q.Snapshot.PodsOn(node) {
 				selected := !selector.Empty() && selector.Matches(labels.Set(pod.Labels))
-				if selected && pod.Namespace == q.object.Namespace && pod.DeletionTimestamp == nil {
+				if selected && pod.Namespace == q.object.Namespace && pod.DeletionTimestamp == nil && !q.replaces(pod) {
 					count++
 				}
 			}

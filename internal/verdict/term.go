@@ -2,7 +2,9 @@ package verdict
 
 import (
 	"slices"
+	"strings"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -53,6 +55,18 @@ func (q *inquiry) selects(t *term, pod fit.PodIdentity) bool {
 
 func (q *inquiry) allSelect(terms []term, pod fit.PodIdentity) bool {
 	return len(terms) > 0 && !slices.ContainsFunc(terms, func(t term) bool { return !q.selects(&t, pod) })
+}
+
+// replaces reports whether a running pod comes from the workload whose template is judged, and so would make way for it.
+func (q *inquiry) replaces(pod *corev1.Pod) bool {
+	if q.exists || pod.Namespace != q.object.Namespace {
+		return false
+	}
+	workload := pod.Name
+	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {
+		workload = strings.TrimSuffix(owner.Name, "-"+pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey])
+	}
+	return workload == q.object.Name
 }
 
 func identityOf(pod *corev1.Pod) fit.PodIdentity {

@@ -151,6 +151,7 @@ func TestLaunches(t *testing.T) {
 		},
 		"no plugin in sight": {health("gaps: [{resource: nvidia.com/gpu, reason: PluginNotFound}]"), Unknown, NoDevicePlugin, "", true, true},
 		"another's gap":      {health("gaps: [{resource: vpc.amazonaws.com/efa, reason: NotOffered}]"), Wakes, GroupWakes, "", true, true},
+		"an issue in EKS":    {health("issues: [no role]"), Unknown, GroupDegraded, "no role", true, true},
 		"a cluster limit":    {health("limit: --cores-total=0:8"), Blocked, ClusterLimit, "--cores-total=0:8", true, false},
 	})
 }
@@ -277,9 +278,13 @@ func TestOtherPods(t *testing.T) {
 
 		"room in a group at its maximum": {inFull("", ""), Running, NodeHasRoom, "Node n", true, false},
 		"no room":                        {inFull("", takesGPU), Blocked, AtMaximum, "", true, false},
-		"room by preemption":             {inFull("priority: 5", takesGPU), Running, NodeHasRoom, "", true, false},
-		"a host port in use":             {inFull(port, running("ml", "x", port)), Blocked, AtMaximum, "", true, false},
-		"room that cannot be seen":       {scene{group: full, template: true, blind: true}, Unknown, RoomUnknown, "", true, false},
+		"room that its own replica has": {
+			inFull("", `[{metadata: {namespace: ml, labels: {pod-template-hash: abc}, ownerReferences: [{name: p-abc, controller: true}]},
+  spec: {nodeName: "n", containers: [{resources: {requests: {nvidia.com/gpu: 1}}}]}}]`), Running, NodeHasRoom, "", true, false,
+		},
+		"room by preemption":       {inFull("priority: 5", takesGPU), Running, NodeHasRoom, "", true, false},
+		"a host port in use":       {inFull(port, running("ml", "x", port)), Blocked, AtMaximum, "", true, false},
+		"room that cannot be seen": {scene{group: full, template: true, blind: true}, Unknown, RoomUnknown, "", true, false},
 	})
 }
 

@@ -105,7 +105,8 @@ func (q *inquiry) checkSoleUser(claim string) *finding {
 		return v.PersistentVolumeClaim != nil && v.PersistentVolumeClaim.ClaimName == claim
 	}
 	for _, other := range q.Snapshot.Pods.Value {
-		if other.Spec.NodeName != "" && other.Namespace == q.object.Namespace && slices.ContainsFunc(other.Spec.Volumes, mounts) {
+		rival := other.Spec.NodeName != "" && other.Namespace == q.object.Namespace && !q.replaces(other)
+		if rival && slices.ContainsFunc(other.Spec.Volumes, mounts) {
 			return found(ClaimInUse, "the pod mounts the claim %s, which is ReadWriteOncePod and in use by the pod %s", claim, other.Name).
 				withFix("stop the pod %s, or give this pod a claim of its own", other.Name)
 		}
