@@ -151,7 +151,9 @@ func (s *Syncer) publish(ctx context.Context, snapshot *cluster.Snapshot) error 
 	if snapshot.Config.Mode == config.Audit {
 		// Audit mode writes no tag, but its reviews must show what would happen if it did.
 		for i := range inv.Entries {
-			inv.Entries[i].Template = inv.Entries[i].ExpectedTemplate()
+			if entry := &inv.Entries[i]; entry.Synced != nil {
+				entry.Actual, entry.Template = entry.Template, entry.Synced
+			}
 		}
 	}
 	return inventory.Publish(ctx, s.ConfigMaps, *inv)

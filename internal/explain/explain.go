@@ -86,11 +86,15 @@ func (e Explainer) explain(subject Subject, judge *verdict.Judge) Explanation {
 	x := Explanation{Name: original.Name, Namespace: original.Namespace, Kind: subject.Kind, Node: original.Spec.NodeName, subject: subject}
 	x.Details = subject.Details
 	routed := e.route(&x)
-	judgeOne := judge.Template
-	if subject.Live {
-		judgeOne = judge.Pod
+	var result verdict.Result
+	switch {
+	case !subject.Live:
+		result = judge.Template(routed)
+	case len(routed.Spec.Tolerations) > len(original.Spec.Tolerations):
+		result = judge.MissedPod(original, routed)
+	default:
+		result = judge.Pod(original)
 	}
-	result := judgeOne(routed)
 	x.Verdict, x.Groups, x.OtherNodes, x.quoted, x.missing = result.Verdict, result.Groups, result.OtherNodes, result.Quoted, result.Missing
 	x.pod, x.Stranded = e.Cluster.Prepare(routed), result.State == verdict.Blocked && x.Node == ""
 	return x

@@ -64,6 +64,8 @@ type Entry struct {
 	SelfManaged bool `json:"selfManaged,omitempty"`
 	// Template is what the autoscaler believes a node of a group offers.
 	Template *fit.Node `json:"template,omitempty"`
+	// Actual is set in audit mode, which publishes a Template as if the tags had been written. It goes by the tags as they are.
+	Actual *fit.Node `json:"actual,omitempty"`
 	// Synced is the template as a sync would leave it, if that differs. It is not published.
 	Synced *fit.Node `json:"-"`
 

@@ -38,9 +38,8 @@ func (q *inquiry) checkExpected(c *candidate) *finding {
 
 // expectedNodes returns what the autoscaler may take for a new node: a copy of any live node, or else the group's template.
 func (q *inquiry) expectedNodes(entry *inventory.Entry) []fit.Node {
-	flags := q.autoscaler.Flags
+	flags, template := q.autoscaler.Flags, *cmp.Or(entry.Actual, entry.Template)
 	if !entry.Ready {
-		template := *entry.Template
 		template.Taints = slices.DeleteFunc(slices.Clone(template.Taints), func(t corev1.Taint) bool { return flags.IgnoresTaint(t.Key) })
 		return []fit.Node{template}
 	}
@@ -53,7 +52,7 @@ func (q *inquiry) expectedNodes(entry *inventory.Entry) []fit.Node {
 	// Up to 1.35 it adds the template's resources that the node lacks, unless it balances by label.
 	if minor := q.autoscaler.Minor; minor > 0 && minor <= 35 && len(flags["balancing-label"]) == 0 {
 		own := offered
-		offered = maps.Clone(entry.Template.Allocatable)
+		offered = maps.Clone(template.Allocatable)
 		maps.Copy(offered, own)
 	}
 	nodes := entry.Reach()

@@ -9,6 +9,7 @@ import (
 
 	"github.com/nodewake/nodewake/internal/accelerator"
 	"github.com/nodewake/nodewake/internal/autoscaler"
+	"github.com/nodewake/nodewake/internal/config"
 	"github.com/nodewake/nodewake/internal/fit"
 	"github.com/nodewake/nodewake/internal/inventory"
 	"github.com/nodewake/nodewake/internal/nodemodel"
@@ -29,8 +30,11 @@ func tagOf(misfit fit.Misfit) autoscaler.Key {
 // tagFix says how to make the autoscaler's template match the real node, which does or does not fit.
 func (q *inquiry) tagFix(entry *inventory.Entry, misfit fit.Misfit, fits bool) string {
 	key := tagOf(misfit)
+	syncHelps := (entry.Synced != nil || entry.Actual != nil) && q.pod.Fits(entry.ExpectedTemplate()) == fits
 	switch isTaint := key.Kind == autoscaler.Taint; {
-	case entry.Synced != nil && q.pod.Fits(entry.Synced) == fits:
+	case syncHelps && (entry.Actual != nil || q.Snapshot.Config.Mode == config.Audit):
+		return "leave audit mode, so that nodewake sync writes the group's tags"
+	case syncHelps:
 		return "run nodewake sync, which corrects the group's tags"
 	case key.Name == "":
 		return "compare the group's node-template tags with the pod's node affinity and host ports"

@@ -187,6 +187,9 @@ func TestTheAutoscalersSettings(t *testing.T) {
 		"1.35 adds a tag's resource to a live node": {
 			scene{pod: asksForTag, group: onlyInTag, inventory: with("minor: 35")}, Blocked, WrongTags, "in vain", false, true,
 		},
+		"tags that audit mode has not written": {
+			scene{group: "actual: {allocatable: {cpu: 4, pods: 9}}"}, Blocked, WrongTags, "Leave audit mode", true, false,
+		},
 		"1.36 does not": {scene{pod: asksForTag, group: onlyInTag}, Blocked, NoGroupFits, "", false, false},
 		"groups that nodewake does not read": {
 			scene{pod: "spec: {nodeSelector: {a: b}}", inventory: with("otherGroups: 2")}, Unknown, GroupsUnread, "2 groups", false, false,

@@ -86,6 +86,9 @@ Job default/large
 
 	namespace := s.cluster.Namespace(t, nil)
 	own := "--namespace=" + namespace
+	site{aws: s.aws, cluster: s.cluster, config: s.config + "mode: audit\n"}.sync(t, own)
+	audited, _ := site{cluster: s.cluster, config: s.config}.explain(t, scratch)
+	assert.Equal(t, verdict.WrongTags, audited[0].Verdict.Reason, "audit mode writes no tag")
 	s.sync(t, own)
 	require.NoError(t, s.aws.PutTags(t.Context(), "gpu-b", map[string]string{autoscaler.TemplatePrefix + "taint/stale": ":NoSchedule"}))
 	s.sync(t, own)
