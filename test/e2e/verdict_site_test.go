@@ -9,6 +9,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
@@ -102,6 +103,10 @@ func (s *verdictSite) addFullNode(t *testing.T, group string, node rig.Node) {
 	busy := rig.Pod("default", "busy-"+group, rig.Resources{"cpu": capacity["cpu"]})
 	busy.Labels, busy.Spec.NodeName = map[string]string{"busy": group}, s.join(t, group, node).Name
 	s.create(t, busy)
+	// A kubelet creates this, and an autoscaler that counts volumes fails without it.
+	csiNode := &storagev1.CSINode{ObjectMeta: metav1.ObjectMeta{Name: busy.Spec.NodeName}}
+	_, err := s.cluster.Client.StorageV1().CSINodes().Create(t.Context(), csiNode, metav1.CreateOptions{})
+	require.NoError(t, err)
 }
 
 func (s *verdictSite) addPod(t *testing.T, c verdictCase, overlay string) {
