@@ -83,11 +83,11 @@ func tooFewNodes(s share, count *NodeCount) verdict.Verdict {
 	first := s.groups[0]
 	if left == 0 {
 		v.Message += ", and the workload's other roles need some of them."
-		v.Fix = fmt.Sprintf("Raise the maximum size of group %s to hold all the roles, or run fewer replicas.", first.Name)
+		v.Fix = fmt.Sprintf("Raise the maximum size of group %s to hold all the roles, or run fewer replicas", first.Name)
 		return v
 	}
 	v.Message += "."
-	v.Fix = fmt.Sprintf("Raise the maximum size of group %s to at least %d, or run fewer replicas.",
+	v.Fix = fmt.Sprintf("Raise the maximum size of group %s to at least %d, or run fewer replicas",
 		first.Name, first.MaxNodes+divideUp(left, first.podsPerNode))
 	return v
 }
