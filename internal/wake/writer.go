@@ -107,7 +107,7 @@ func (w *writer) withdraw(ctx context.Context, standIn *corev1.Pod) error {
 	return ignoreRaces(w.client.CoreV1().Pods(standIn.Namespace).Delete(ctx, standIn.Name, options))
 }
 
-// hold returns the pods whose hold could not be set or renewed.
+// hold returns the pods that have not been held without a break.
 func (w *writer) hold(ctx context.Context, holds []Hold) (unheld sets.Set[types.UID], err error) {
 	unheld = sets.New[types.UID]()
 	var mu sync.Mutex
@@ -115,7 +115,8 @@ func (w *writer) hold(ctx context.Context, holds []Hold) (unheld sets.Set[types.
 		err := w.patch(ctx, hold.Pod, steering.HoldPatch(hold.Pod, hold.Until))
 		mu.Lock()
 		defer mu.Unlock()
-		if err != nil {
+		// If the last hold lapsed before this one was written, the autoscaler may have acted for the pod itself.
+		if err != nil || !steering.HoldOf(hold.Pod).Active(time.Now()) {
 			unheld.Insert(hold.Pod.UID)
 		}
 		if err = ignoreRaces(err); isRefusal(err) {
