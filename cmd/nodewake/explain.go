@@ -117,7 +117,7 @@ func (c *explainCommand) bySavedInventory(stdin io.Reader, manifests *explain.Ma
 	if err != nil {
 		return nil, err
 	}
-	c.log.Info("using the saved inventory", "time", saved.Time)
+	c.log.Info("using the saved inventory", "written", saved.Time)
 	if c.configPath == "" {
 		c.log.Warn("without --config, pods are routed by the built-in pools")
 	}

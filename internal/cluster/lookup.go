@@ -98,15 +98,28 @@ func (f *Facts) ReferenceErr(kind References) error {
 	}
 }
 
+// listAfter is how many objects of one kind and namespace are fetched singly. Then one list call is quicker than going on.
+const listAfter = 30
+
 func lookup[T any](listed Read[[]*T], f *fetcher, resource kube.Resource[T], kind References) routing.Lookup[T] {
 	if listed.Value != nil || f == nil {
 		return kube.Index(listed.Value)
 	}
 	answers, failed := map[cache.ObjectName]*T{}, false
+	fetched, lists := map[string]int{}, map[string]routing.Lookup[T]{}
 	return func(namespace, name string) *T {
 		key := cache.NewObjectName(namespace, name)
 		if answer, asked := answers[key]; asked || failed {
 			return answer
+		}
+		if fetched[namespace]++; fetched[namespace] == listAfter {
+			// A user who may get objects but not list them goes on with single calls.
+			if objects, err := resource.In(namespace).List(f.ctx, f.client); err == nil {
+				lists[namespace] = kube.Index(objects)
+			}
+		}
+		if find := lists[namespace]; find != nil {
+			return find(namespace, name)
 		}
 		object, err := resource.Get(f.ctx, f.client, namespace, name)
 		if err != nil && !apierrors.IsNotFound(err) {
