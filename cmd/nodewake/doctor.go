@@ -90,34 +90,22 @@ func (c *doctorCommand) run(cmd *cobra.Command) error {
 
 // connect finds the clients and the config. Either AWS or Kubernetes may be missing, but not both.
 func (c *doctorCommand) connect(ctx context.Context) (*cluster.Source, *doctor.Details, error) {
-	client, err := c.connectKubeIfAny(false)
+	source, found, err := c.connectEither(ctx, c.namespace, c.timeout)
 	if err != nil {
 		return nil, nil, err
 	}
-	// A silent API server must leave time for the reads of AWS.
-	search, cancel := context.WithTimeout(ctx, c.timeout/4)
-	defer cancel()
-	found, err := c.checkInstallation(search, client, c.namespace)
-	if err != nil {
-		return nil, nil, err
-	}
-	reader := cluster.ReadOf(c.connectAWS(ctx))
-	if reader.Err != nil && (client == nil || c.aws.profile != "") {
-		return nil, nil, reader.Err
-	}
-
 	details := &doctor.Details{
 		Target: doctor.Target{
 			Cluster: cmp.Or(c.aws.cluster, c.config.Cluster), Profile: c.aws.profile,
 			Kubeconfig: c.kubeconfig, Context: c.kubeContext, ConfigPath: c.configPath,
 		},
-		Webhook: doctor.Webhook{Named: c.webhookConfiguration, Namespace: cmp.Or(c.namespace, found.namespace)},
+		Webhook: doctor.Webhook{Named: c.webhookConfiguration, Namespace: source.OwnNamespace},
 	}
 	if c.configPath == "" {
 		details.ConfigFrom = found.namespace
 	}
-	if reader.Err == nil {
-		details.Region = reader.Value.Region
+	if source.AWS.Err == nil {
+		details.Region = source.AWS.Value.Region
 	}
-	return newSource(reader, client, details.Webhook.Namespace), details, nil
+	return source, details, nil
 }

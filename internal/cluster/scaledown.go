@@ -3,6 +3,7 @@ package cluster
 import (
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -60,7 +61,7 @@ type ScaleDown struct {
 	rules   *autoscaler.DrainRules
 	plugins *nodemodel.Plugins
 	// plainNodes are the shapes of the open nodes with no accelerator, and bySelector those that a nodeSelector allows.
-	plainNodes []fit.Node
+	plainNodes func() []fit.Node
 	bySelector map[string][]*fit.Node
 }
 
@@ -71,12 +72,19 @@ func (s *Snapshot) ScaleDown() *ScaleDown {
 		d.minor = autoscaler.MinorOf(aws.ToString(s.EKS.Value.Version))
 	}
 	d.rules = autoscaler.NewDrainRules(s.Autoscaler.Flags, d.minor, s.Budgets.Value)
+	d.plainNodes = sync.OnceValue(s.plainShapes)
+	return d
+}
+
+// plainShapes lists each shape once, so that a pod that fits nowhere is not tried on thousands of like nodes.
+func (s *Snapshot) plainShapes() []fit.Node {
+	var shapes []fit.Node
 	for _, node := range s.Nodes.Value {
 		if nodemodel.IsOpen(node) && !s.HasAccelerator(node) {
-			d.plainNodes = append(d.plainNodes, fit.Node{Labels: node.Labels, Taints: node.Spec.Taints, Allocatable: node.Status.Allocatable})
+			shapes = append(shapes, nodemodel.Shape(node))
 		}
 	}
-	return d
+	return distinct(shapes)
 }
 
 // HasAccelerator reports whether the node's hardware has a GPU or another accelerator.
@@ -167,13 +175,13 @@ func (d *ScaleDown) podKeepers(node *corev1.Node) []Keeper {
 // canMove looks only at running nodes, because the autoscaler never starts a node in order to empty another.
 // It does not count the pods on them, so it may find room where the autoscaler finds none.
 func (d *ScaleDown) canMove(pod *corev1.Pod) bool {
-	selector := labels.SelectorFromValidatedSet(pod.Spec.NodeSelector)
 	key := labels.Set(pod.Spec.NodeSelector).String()
 	nodes, known := d.bySelector[key]
 	if !known {
-		for i := range d.plainNodes {
-			if selector.Matches(labels.Set(d.plainNodes[i].Labels)) {
-				nodes = append(nodes, &d.plainNodes[i])
+		selector, shapes := labels.SelectorFromValidatedSet(pod.Spec.NodeSelector), d.plainNodes()
+		for i := range shapes {
+			if selector.Matches(labels.Set(shapes[i].Labels)) {
+				nodes = append(nodes, &shapes[i])
 			}
 		}
 		d.bySelector[key] = nodes

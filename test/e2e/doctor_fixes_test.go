@@ -90,7 +90,8 @@ func TestDoctorsFixesClearTheirFindings(t *testing.T) {
 			AutoScalingGroupName: new(s.aws.ASGName("bare")), ScalingProcesses: []string{"Launch"},
 		})
 		require.NoError(t, err)
-		fixAll(t, "error not-discoverable bare", "error launch bare", "warning stale-tag bare", "warning gpu-group bare", "warning gpu-group bare")
+		fixAll(t, "error not-discoverable bare", "error launch bare",
+			"warning stale-tag bare", "warning gpu-group bare", "warning gpu-group bare")
 	})
 }
 
