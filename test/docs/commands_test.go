@@ -19,7 +19,7 @@ var (
 		--allowed-scheduler-names --balance-similar-node-groups --balancing-ignore-label --balancing-label --bypassed-scheduler-names
 		--cores-total --enable-csi-node-aware-scheduling --expander --expendable-pods-priority-cutoff --frequent-loops-enabled --gpu-total
 		--ignore-taint --kube-client-burst --kube-client-qps --max-node-provision-time --max-nodes-total --memory-total --min-replica-count
-		--new-pod-scale-up-delay --node-group-auto-discovery --node-info-cache-expire-time --scale-down-delay-after-add
+		--new-pod-scale-up-delay --node-group-auto-discovery --node-info-cache-expire-time --nodes --scale-down-delay-after-add
 		--scale-down-delay-type-local --scale-down-unneeded-time --scan-interval --startup-taint --startup-taint-prefix
 		--unremovable-node-recheck-timeout`)
 	helmFlags = strings.Fields(`--kube-version --reset-then-reuse-values --reuse-values --set`)
