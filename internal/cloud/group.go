@@ -94,17 +94,6 @@ func (g *Group) HealthIssues() []string {
 	return issues
 }
 
-// MissingDiscoveryTags lists the tags that the group lacks for the autoscaler to find it.
-func (g *Group) MissingDiscoveryTags() []string {
-	var missing []string
-	for _, key := range autoscaler.DiscoveryTags(g.Cluster) {
-		if _, ok := g.Tags[key]; !ok {
-			missing = append(missing, key)
-		}
-	}
-	return missing
-}
-
 // AtMaximum reports whether the group may grow no further.
 func (g *Group) AtMaximum() bool {
 	return g.ASG != nil && aws.ToInt32(g.ASG.DesiredCapacity) >= aws.ToInt32(g.ASG.MaxSize)

@@ -9,6 +9,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
 	asgtypes "github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
 
+	"github.com/nodewake/nodewake/internal/autoscaler"
 	"github.com/nodewake/nodewake/internal/cloud"
 )
 
@@ -41,6 +42,13 @@ func (m *model) sortedGroups() (groups []*group) {
 	return groups
 }
 
+func hasDiscoveryTags(g *cloud.Group) bool {
+	return !slices.ContainsFunc(autoscaler.DiscoveryTags(g.Cluster), func(key string) bool {
+		_, tagged := g.Tags[key]
+		return !tagged
+	})
+}
+
 func (m *model) refresh(ctx context.Context, now time.Time) error {
 	read, err := m.reader.Groups(ctx, true)
 	if err != nil {
@@ -48,7 +56,7 @@ func (m *model) refresh(ctx context.Context, now time.Time) error {
 	}
 	groups := map[string]*group{}
 	for _, found := range read {
-		if found.Err != nil || found.ASG == nil || len(found.MissingDiscoveryTags()) > 0 {
+		if found.Err != nil || found.ASG == nil || !hasDiscoveryTags(found) {
 			continue
 		}
 		g := m.groups[found.ASGName()]
