@@ -34,6 +34,9 @@ func (a *app) connectAWS(ctx context.Context) (*cloud.Reader, error) {
 	if name == "" {
 		return nil, usagef("name the EKS cluster with --cluster, or with cluster in the config")
 	}
+	if err := cloud.CheckClusterName(name); err != nil {
+		return nil, usagef("config: %w", err)
+	}
 	clients, err := cloud.Connect(ctx, a.aws.region, a.aws.profile)
 	if err != nil {
 		return nil, usageError{err}

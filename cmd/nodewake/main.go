@@ -53,11 +53,20 @@ func newRootCommand(app *app) *cobra.Command {
 		Short: "Let costly EKS node groups rest at zero and wake when a pod needs them",
 		Example: `  # See what would be tagged, and what else keeps groups from scaling
   nodewake sync --cluster prod --dry-run
-  nodewake doctor --cluster prod`,
+  nodewake doctor --cluster prod
+
+  # See which groups are awake, and why a pod is pending
+  nodewake status --cluster prod
+  nodewake explain -n ml train-0`,
+		Version:           fullVersion(),
 		SilenceUsage:      true,
 		SilenceErrors:     true,
 		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error { return app.start(cmd) },
 	}
+	root.SetVersionTemplate("nodewake {{.Version}}\n")
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w\nSee %s --help for the flags and their values", err, cmd.CommandPath())
+	})
 	app.addGlobalFlags(root.PersistentFlags())
 	root.AddCommand(
 		newWebhookCommand(app),

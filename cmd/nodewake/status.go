@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/nodewake/nodewake/internal/config"
 	"github.com/nodewake/nodewake/internal/status"
+	"github.com/nodewake/nodewake/internal/text"
 )
 
 type statusCommand struct {
@@ -33,7 +33,7 @@ Without --config it uses the config that the chart installed, if there is one.`,
 
   # Node-hours, time at zero and failed launches of one pool
   nodewake status --pool gpu --since 7d`,
-		Args: cobra.NoArgs,
+		Args: onlyFlags,
 		RunE: func(cmd *cobra.Command, _ []string) error { return c.run(cmd) },
 	}
 	flags := cmd.Flags()
@@ -43,7 +43,7 @@ Without --config it uses the config that the chart installed, if there is one.`,
 	})
 	flags.StringSliceVar(&c.options.Pools, "pool", nil, "show only the pool of this `name`; may be repeated")
 	flags.BoolVar(&c.options.All, "all", false, "list every group, idle node and waiting workload in the table")
-	flags.StringVarP(&c.namespace, "namespace", "n", "", "nodewake's namespace (default: where it is found)")
+	flags.StringVarP(&c.namespace, "namespace", "n", "", "nodewake's own namespace (default: where it is found)")
 	flags.DurationVar(&c.timeout, "timeout", time.Minute, "how long to wait for all reads; status then shows what there is")
 	c.output = addOutputFlag(flags)
 	app.aws.add(flags)
@@ -61,10 +61,8 @@ func (c *statusCommand) run(cmd *cobra.Command) error {
 	if err != nil {
 		return err
 	}
-	for _, name := range c.options.Pools {
-		if !slices.ContainsFunc(c.config.Pools, func(pool config.Pool) bool { return pool.Name == name }) {
-			return usagef("--pool: the config has no pool %q", name)
-		}
+	if err := c.checkPools(); err != nil {
+		return err
 	}
 	c.options.Cluster = cmp.Or(c.aws.cluster, c.config.Cluster)
 	input, err := status.Gather(ctx, source, c.config, c.options)
@@ -72,4 +70,17 @@ func (c *statusCommand) run(cmd *cobra.Command) error {
 		return err
 	}
 	return printReport(cmd.OutOrStdout(), c.output, status.Build(input))
+}
+
+func (c *statusCommand) checkPools() error {
+	var known []string
+	for _, pool := range c.config.Pools {
+		known = append(known, pool.Name)
+	}
+	for _, name := range c.options.Pools {
+		if !slices.Contains(known, name) {
+			return usagef("--pool: the config has no pool %q; it has %s", name, cmp.Or(text.Some(known, 20), "none"))
+		}
+	}
+	return nil
 }

@@ -18,11 +18,16 @@ func newVersionCommand() *cobra.Command {
 		Example: "  nodewake version",
 		Args:    onlyFlags,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if build, ok := debug.ReadBuildInfo(); ok && version == "" {
-				version = build.Main.Version
-			}
-			_, err := fmt.Fprintf(cmd.OutOrStdout(), "nodewake %s %s %s/%s\n", version, runtime.Version(), runtime.GOOS, runtime.GOARCH)
+			_, err := fmt.Fprintln(cmd.OutOrStdout(), "nodewake", fullVersion())
 			return err
 		},
 	}
+}
+
+func fullVersion() string {
+	release := version
+	if build, ok := debug.ReadBuildInfo(); ok && release == "" {
+		release = build.Main.Version
+	}
+	return fmt.Sprintf("%s %s %s/%s", release, runtime.Version(), runtime.GOOS, runtime.GOARCH)
 }

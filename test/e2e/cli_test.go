@@ -14,6 +14,8 @@ func TestWrongCallsExitWithTwo(t *testing.T) {
 	config := func(text string) string { return "--config=" + rig.WriteFile(t, "nodewake.yaml", text) }
 	for want, args := range map[string][]string{
 		"unknown command":                       {"snyc"},
+		"See nodewake doctor --help":            {"doctor", "--timeout=60"},
+		"it has gpu, system":                    {"status", "--cluster=a", "--pool=gpus"},
 		"unknown flag":                          {"sync", "--clutser=a"},
 		"want one of table, json, yaml":         {"sync", "-o", "xml"},
 		"--cluster":                             {"sync", "--once"},
@@ -26,6 +28,7 @@ func TestWrongCallsExitWithTwo(t *testing.T) {
 		"tls.crt":                               {"webhook", "--cert-dir=" + t.TempDir()},
 		`got the argument "prod"`:               {"sync", "prod"},
 		`want the name "prod"`:                  {"doctor", "--cluster=arn:aws:eks:eu-west-1:123456789012:cluster/prod"},
+		`config: cluster "prod."`:               {"init", config("cluster: prod.")},
 		`region "eu-west-1a"`:                   {"init", "--cluster=a", "--region=eu-west-1a"},
 		`--namespace "Node_Wake"`:               {"sync", "--cluster=a", "--namespace=Node_Wake"},
 		"either --forget or --remove":           {"sync", "--cluster=a", "--forget=a", "--remove"},
@@ -40,8 +43,10 @@ func TestWrongCallsExitWithTwo(t *testing.T) {
 
 func TestEveryCommandHasAnExample(t *testing.T) {
 	t.Parallel()
-	assert.True(t, strings.HasPrefix(rig.Output(t, rig.Command{Args: []string{"version"}}), "nodewake "))
-	commands := []string{"webhook", "sync", "explain", "doctor", "init", "provision", "iam-policy"}
+	version := rig.Output(t, rig.Command{Args: []string{"version"}})
+	assert.True(t, strings.HasPrefix(version, "nodewake "))
+	assert.Equal(t, version, rig.Output(t, rig.Command{Args: []string{"--version"}}))
+	commands := []string{"webhook", "sync", "explain", "status", "doctor", "init", "provision", "iam-policy"}
 	for _, command := range commands {
 		assert.Contains(t, rig.Output(t, rig.Command{Args: []string{command, "--help"}}), "Examples:\n")
 	}
