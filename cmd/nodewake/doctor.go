@@ -37,11 +37,11 @@ uses the config that the chart installed, if there is one.
 		Example: `  nodewake doctor --cluster prod
   nodewake doctor --config nodewake.yaml -o json
   nodewake doctor --check launch,gpu-group`,
-		Args: cobra.NoArgs,
+		Args: onlyFlags,
 		RunE: func(cmd *cobra.Command, _ []string) error { return c.run(cmd) },
 	}
 	flags := cmd.Flags()
-	flags.StringVarP(&c.namespace, "namespace", "n", "", "nodewake's namespace (default: where it is found)")
+	flags.StringVarP(&c.namespace, "namespace", "n", "", "nodewake's own namespace (default: where it is found)")
 	flags.StringSliceVar(&c.checks, "check", nil, "run only the checks with these `names`")
 	flags.StringSliceVar(&c.skip, "skip", nil, "do not run the checks with these `names`")
 	for _, name := range []string{"check", "skip"} {

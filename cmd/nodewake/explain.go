@@ -12,6 +12,7 @@ import (
 
 	"github.com/nodewake/nodewake/internal/cluster"
 	"github.com/nodewake/nodewake/internal/explain"
+	"github.com/nodewake/nodewake/internal/kube"
 	"github.com/nodewake/nodewake/internal/routing"
 	"github.com/nodewake/nodewake/internal/text"
 )
@@ -62,13 +63,15 @@ installed, if there is one. The exit code is 1 if a pod is blocked.`,
 	c.output = addOutputFlag(flags)
 	app.aws.add(flags)
 	app.addKubeFlags(flags)
-	cmd.MarkFlagsMutuallyExclusive("inventory", "cluster")
 	return cmd
 }
 
 func (c *explainCommand) run(cmd *cobra.Command, names []string) error {
 	if err := c.input.validate(names); err != nil {
 		return err
+	}
+	if c.input.inventoryFile != "" && c.aws.cluster != "" {
+		return usagef("give either --inventory or --cluster")
 	}
 	manifests := &explain.Manifests{Namespace: cmp.Or(c.namespace, metav1.NamespaceDefault)}
 	var judge judgeFunc
@@ -130,6 +133,9 @@ func (c *explainCommand) bySavedInventory(stdin io.Reader, manifests *explain.Ma
 // byCluster also gives the manifests the cluster, if there is one, and its context's namespace.
 func (c *explainCommand) byCluster(ctx context.Context, needsKube bool, manifests *explain.Manifests) (judgeFunc, error) {
 	client, err := c.connectKubeIfAny(needsKube)
+	if errors.Is(err, kube.ErrNoCluster) {
+		return nil, fmt.Errorf("%w, or give only -f FILE, which needs none", err)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -32,6 +32,7 @@ func TestWrongCallsExitWithTwo(t *testing.T) {
 		`region "eu-west-1a"`:                   {"init", "--cluster=a", "--region=eu-west-1a"},
 		`--namespace "Node_Wake"`:               {"sync", "--cluster=a", "--namespace=Node_Wake"},
 		"either --forget or --remove":           {"sync", "--cluster=a", "--forget=a", "--remove"},
+		"either --inventory or --cluster":       {"explain", "-f=-", "--inventory=a.yaml", "--cluster=a"},
 		"-f FILE":                               {"explain"},
 	} {
 		result := rig.Run(t, rig.Command{Args: args})
