@@ -2,7 +2,7 @@ VERSION   ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo de
 IMAGE     ?= registry.invalid/nodewake
 PLATFORMS ?= linux/amd64,linux/arm64
 
-NODEWAKE_TOOLS ?= $(HOME)/.cache/nodewake/tools-1
+NODEWAKE_TOOLS ?= $(HOME)/.cache/nodewake/tools-2
 export NODEWAKE_TOOLS
 
 # Property tests repeat exactly. RAPID_SEED=0 draws new cases.

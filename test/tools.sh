@@ -4,7 +4,7 @@
 set -eu
 
 # Raise the number, here, in the Makefile and in test/rig, when a pin changes.
-tools=${NODEWAKE_TOOLS:-$HOME/.cache/nodewake/tools-1}
+tools=${NODEWAKE_TOOLS:-$HOME/.cache/nodewake/tools-2}
 kubernetes=1.34
 moto=5.1.22
 golangci_lint=2.12.2
@@ -12,12 +12,12 @@ golangci_lint=2.12.2
 from_conda() {
 	"$1" create --yes --quiet --prefix "$tools" --override-channels --channel conda-forge \
 		etcd=3.4.16 "kubernetes-server=$kubernetes.3" "kubernetes-client=$kubernetes.3" kubernetes-helm=4.2.0 \
-		"moto=$moto" flask flask-cors "golangci-lint=$golangci_lint"
+		"moto=$moto" flask flask-cors awscli "golangci-lint=$golangci_lint"
 }
 
 from_envtest_and_pip() {
 	python3 -m venv "$tools"
-	"$tools/bin/pip" install --quiet "moto==$moto" flask flask-cors
+	"$tools/bin/pip" install --quiet "moto==$moto" flask flask-cors awscli
 	assets=$(go run sigs.k8s.io/controller-runtime/tools/setup-envtest@release-0.22 \
 		use "$kubernetes.x" --bin-dir "$tools/envtest" --print path)
 	ln -sf "$assets"/* "$tools/bin/"

@@ -21,15 +21,13 @@ import (
 
 var commandInFix = regexp.MustCompile(`: ((kubectl|aws) .*)$`)
 
-// runFix gives a finding's command to a shell, as a user would. It skips the test if that needs the AWS CLI and there is none.
+// runFix gives a finding's command to a shell, as a user would.
 func (s site) runFix(t *testing.T, finding doctor.Finding) {
 	t.Helper()
 	match := commandInFix.FindStringSubmatch(finding.Fix)
 	require.NotNil(t, match, finding.Fix)
 	program, err := rig.Tool(match[2])
-	if err != nil {
-		t.Skip(err)
-	}
+	rig.Check(t, err)
 	env := []string{"PATH=" + filepath.Dir(program) + ":" + os.Getenv("PATH")}
 	rig.Output(t, rig.Command{Program: "sh", Args: []string{"-c", match[1]}, Env: env, AWS: s.aws, Kubeconfig: s.cluster.Kubeconfig})
 }

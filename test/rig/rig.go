@@ -38,7 +38,7 @@ func Root() string {
 func Tool(name string) (string, error) {
 	dir := os.Getenv("NODEWAKE_TOOLS")
 	if dir == "" {
-		dir = filepath.Join(os.Getenv("HOME"), ".cache", "nodewake", "tools-1")
+		dir = filepath.Join(os.Getenv("HOME"), ".cache", "nodewake", "tools-2")
 	}
 	for _, candidate := range []string{filepath.Join(dir, "bin", name), name} {
 		if path, err := exec.LookPath(candidate); err == nil {
