@@ -92,11 +92,14 @@ func TestTheRulesThatKeepAWorkingClusterWorking(t *testing.T) {
 func aPodThatCannotBeCopiedStopsAllStandIns(t *testing.T, site *observed, c scenario.Scenario) func(*testing.T) {
 	server := c.Pod(0)
 	server.Spec.Containers[0].Ports = []corev1.ContainerPort{{ContainerPort: 80, HostPort: 80}}
+	// The first pod has no hold, so a running autoscaler could serve it before nodewake has had to decide.
+	site.Autoscaler.Stop()
 	pods := []*corev1.Pod{site.create(t, server), site.create(t, c.Pod(1))}
+	site.awaitEvent(t, c.Name, wake.ReasonLeft, "cannot be steered: it uses host ports")
+	require.NoError(t, site.RestartAutoscaler(t.Context()))
 	return func(t *testing.T) {
 		site.awaitNode(t, pods...)
 		site.assertNoStandIn(t, pods...)
-		site.awaitEvent(t, c.Name, wake.ReasonLeft, "it uses host ports")
 		launched := site.launched(c)
 		assert.Equal(t, 2, launched[0]+launched[1])
 	}
