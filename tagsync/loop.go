@@ -38,8 +38,10 @@ func NewLoop(syncer *Syncer, interval time.Duration, registry prometheus.Registe
 		duration: with.NewHistogram(prometheus.HistogramOpts{
 			Name: "nodewake_sync_pass_duration_seconds", Help: "Time that a pass takes.", Buckets: prometheus.ExponentialBuckets(0.25, 2, 10),
 		}),
-		drifted: with.NewGaugeVec(prometheus.GaugeOpts{Name: "nodewake_sync_drifted_tags", Help: "Tags that the last pass found wrong."}, byGroup),
-		skipped: with.NewGaugeVec(prometheus.GaugeOpts{Name: "nodewake_sync_skipped_tags", Help: "Tags that do not fit or cannot be spelt."}, byGroup),
+		drifted: with.NewGaugeVec(
+			prometheus.GaugeOpts{Name: "nodewake_sync_drifted_tags", Help: "Tags that the last pass found wrong."}, byGroup),
+		skipped: with.NewGaugeVec(
+			prometheus.GaugeOpts{Name: "nodewake_sync_skipped_tags", Help: "Tags that do not fit or cannot be spelt."}, byGroup),
 		reverted: with.NewCounterVec(prometheus.CounterOpts{
 			Name: "nodewake_sync_reverted_tags_total", Help: "Tags that were right after one pass, and that someone had undone by the next.",
 		}, byGroup),

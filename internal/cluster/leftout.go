@@ -124,7 +124,9 @@ func (s *Snapshot) OtherAutoscaler() OmissionKind {
 	hasNodes := func(kind OmissionKind) bool {
 		return slices.ContainsFunc(s.Nodes.Value, func(node *corev1.Node) bool { return makerOf(node) == kind })
 	}
-	isKarpenter := func(d *appsv1.Deployment) bool { return autoscaler.IsKarpenter(d.Spec.Template.Labels, &d.Spec.Template.Spec) }
+	isKarpenter := func(d *appsv1.Deployment) bool {
+		return autoscaler.IsKarpenter(d.Spec.Template.Labels, &d.Spec.Template.Spec)
+	}
 	switch eks := s.EKS.Value; {
 	case eks != nil && eks.ComputeConfig != nil && aws.ToBool(eks.ComputeConfig.Enabled), hasNodes(AutoMode):
 		return AutoMode

@@ -36,7 +36,7 @@ func (x *Explanation) title() string {
 	return title
 }
 
-func (d *Details) write(b *strings.Builder) {
+func (d *Details) writeDetails(b *strings.Builder) {
 	line := func(label, value string) { text.Hang(b, fmt.Sprintf("  %-7s", label), value) }
 	if len(d.LikePods) > 0 {
 		line("also", text.Some(d.LikePods, 3))

@@ -27,12 +27,17 @@ func TestVerdicts(t *testing.T) {
 		fits, wakes, stranded bool
 		reason                string
 	}{
-		"all is well":      {"node: " + large + ", template: " + large, true, true, false, ""},
-		"too small":        {"node: " + small + ", template: " + small, false, false, true, "asks for 2 cpu"},
-		"a tag too high":   {"node: " + small + ", template: " + large, false, true, true, "in vain. To fix: put the true value in the node group's tag"},
-		"a tag too low":    {"node: " + large + ", template: " + small, true, false, true, "node-template/resources/cpu"},
-		"full and running": {"node: " + large + ", template: " + large + ", ready: true, stuckReason: AtMaximum, stuck: at its maximum", true, false, false, "at its maximum"},
-		"the first zone":   {"node: {" + in + "[{name: a}, {name: b}]}, template: " + large, true, true, false, "may start in a zone"},
+		"all is well": {"node: " + large + ", template: " + large, true, true, false, ""},
+		"too small":   {"node: " + small + ", template: " + small, false, false, true, "asks for 2 cpu"},
+		"a tag too high": {
+			"node: " + small + ", template: " + large, false, true, true, "in vain. To fix: put the true value in the node group's tag",
+		},
+		"a tag too low": {"node: " + large + ", template: " + small, true, false, true, "node-template/resources/cpu"},
+		"full and running": {
+			"node: " + large + ", template: " + large + ", ready: true, stuckReason: AtMaximum, stuck: at its maximum",
+			true, false, false, "at its maximum",
+		},
+		"the first zone": {"node: {" + in + "[{name: a}, {name: b}]}, template: " + large, true, true, false, "may start in a zone"},
 		"a later zone": {"node: {" + in + "[{name: b}, {name: a}]}, template: " + strings.Replace(large, ": a", ": b", 1),
 			true, false, true, "use one group for each zone"},
 	} {

@@ -38,7 +38,7 @@ func (r Report) Text() string {
 			continue
 		}
 		b.WriteString("\n")
-		x.Details.write(&b)
+		x.writeDetails(&b)
 		x.writeRouting(&b)
 		x.writeGroups(&b)
 	}
@@ -96,7 +96,8 @@ func describe(adds *routing.Additions) []string {
 		lines = append(lines, "preference for "+preferred.String())
 	}
 	for _, t := range adds.Tolerations {
-		lines = append(lines, "toleration for "+strings.TrimSuffix((&corev1.Taint{Key: cmp.Or(t.Key, "*"), Value: t.Value, Effect: t.Effect}).ToString(), ":"))
+		taint := corev1.Taint{Key: cmp.Or(t.Key, "*"), Value: t.Value, Effect: t.Effect}
+		lines = append(lines, "toleration for "+strings.TrimSuffix(taint.ToString(), ":"))
 	}
 	return lines
 }

@@ -126,13 +126,16 @@ func (c Cluster) scalingProblems(g Group) []Problem {
 	add := func(reason Reason, message string) {
 		problems = append(problems, Problem{Reason: reason, Message: message})
 	}
-	if slices.ContainsFunc(g.ASG.SuspendedProcesses, func(p asgtypes.SuspendedProcess) bool { return aws.ToString(p.ProcessName) == "Launch" }) {
+	if slices.ContainsFunc(g.ASG.SuspendedProcesses, func(p asgtypes.SuspendedProcess) bool {
+		return aws.ToString(p.ProcessName) == "Launch"
+	}) {
 		add(LaunchFailed, "the group's Launch process is suspended")
 	}
 	if c.Autoscaler.Status != nil {
 		switch status := c.Autoscaler.Status.Groups[g.ASGName()]; status.ScaleUp {
 		case autoscaler.Backoff:
-			add(BackedOff, "the autoscaler has backed off from the group: "+text.Clause(cmp.Or(status.ErrorMessage, status.ErrorCode, "no cause given")))
+			add(BackedOff, "the autoscaler has backed off from the group: "+
+				text.Clause(cmp.Or(status.ErrorMessage, status.ErrorCode, "no cause given")))
 		case autoscaler.Unhealthy:
 			add(BackedOff, "the autoscaler does not grow the group, because too many of its nodes are unready")
 		}

@@ -47,7 +47,9 @@ func newWorld() *world {
 			g.Zones, subnets = append(g.Zones, fit.Zone{Name: "us-east-1" + string(zone)}), append(subnets, "subnet-"+string(zone))
 		}
 		g.ASG.VPCZoneIdentifier = new(strings.Join(subnets, ","))
-		w.groups = append(w.groups, Group{Group: g, Discovery: autoscaler.Discovery{Found: true}, Device: accelerator.NvidiaGPU, StartTimeout: 15 * time.Minute})
+		w.groups = append(w.groups, Group{
+			Group: g, Discovery: autoscaler.Discovery{Found: true}, Device: accelerator.NvidiaGPU, StartTimeout: 15 * time.Minute,
+		})
 	}
 	return w
 }

@@ -51,7 +51,9 @@ func (i *Instance) Problem(now time.Time) Problem {
 	case NotReady:
 		return Problem{Reason: NodeNotReady, Time: i.Launched, Message: fmt.Sprintf("node %s started %s ago and is not ready", i.Node.Name, age)}
 	default:
-		return Problem{Reason: DeviceMissing, Time: i.Launched, Message: fmt.Sprintf("node %s started %s ago and offers no device", i.Node.Name, age)}
+		return Problem{
+			Reason: DeviceMissing, Time: i.Launched, Message: fmt.Sprintf("node %s started %s ago and offers no device", i.Node.Name, age),
+		}
 	}
 }
 

@@ -119,7 +119,8 @@ func (l groupLaunch) lacksCapacityFor(g *cloud.Group, zone string) bool {
 	untried := func(t *cloud.InstanceType) bool {
 		return !slices.ContainsFunc(l.group.Types, func(tried *cloud.InstanceType) bool { return tried.Name == t.Name })
 	}
-	return zone != "" && l.zone() == zone && l.group.CapacityType() == g.CapacityType() && len(g.Types) > 0 && !slices.ContainsFunc(g.Types, untried)
+	return zone != "" && l.zone() == zone && l.group.CapacityType() == g.CapacityType() &&
+		len(g.Types) > 0 && !slices.ContainsFunc(g.Types, untried)
 }
 
 // exceedsQuotaFor reports whether each of the group's types is under the same quota, and too large for what is left of it.

@@ -19,7 +19,9 @@ import (
 // page encodes a list of pods as the API server does.
 func page(t *testing.T, next string, names ...string) []byte {
 	t.Helper()
-	list := &corev1.PodList{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "PodList"}, ListMeta: metav1.ListMeta{ResourceVersion: "7", Continue: next}}
+	list := &corev1.PodList{
+		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "PodList"}, ListMeta: metav1.ListMeta{ResourceVersion: "7", Continue: next},
+	}
 	for _, name := range names {
 		meta := metav1.ObjectMeta{Name: name, Annotations: map[string]string{"bulk": "x"}}
 		list.Items = append(list.Items, corev1.Pod{ObjectMeta: meta, Spec: corev1.PodSpec{NodeName: "n"}})

@@ -96,7 +96,9 @@ func trimPodSpec(spec *corev1.PodSpec) corev1.PodSpec {
 	}
 	// Claims tie a pod to a zone, and local storage keeps its node from being scaled down.
 	for _, v := range spec.Volumes {
-		source := corev1.VolumeSource{PersistentVolumeClaim: v.PersistentVolumeClaim, Ephemeral: v.Ephemeral, EmptyDir: v.EmptyDir, HostPath: v.HostPath}
+		source := corev1.VolumeSource{
+			PersistentVolumeClaim: v.PersistentVolumeClaim, Ephemeral: v.Ephemeral, EmptyDir: v.EmptyDir, HostPath: v.HostPath,
+		}
 		if source != (corev1.VolumeSource{}) {
 			kept.Volumes = append(kept.Volumes, corev1.Volume{Name: v.Name, VolumeSource: source})
 		}

@@ -57,7 +57,7 @@ func (b *builder) waiting(groups []*Group) []Waiting {
 				g.WaitingPods++
 			}
 		}
-		key := likeness{workloadOf(pod), pool, result.Verdict.State, result.Verdict.Reason}
+		key := likeness{workloadOf(pod), pool, result.State, result.Reason}
 		if _, seen := index[key]; !seen {
 			index[key] = len(all)
 			all = append(all, Waiting{Workload: key.workload, Pool: pool, Since: pod.CreationTimestamp.UTC(), Verdict: result.Verdict})

@@ -176,9 +176,9 @@ func (w *world) join(capacity resources, labels tags) *corev1.Node {
 }
 
 // visit adds a node, makes a pass, and takes the group back to zero.
-func (w *world) visit(capacity resources, labels tags) {
+func (w *world) visit(capacity resources) {
 	w.t.Helper()
-	w.join(capacity, labels)
+	w.join(capacity, nil)
 	w.sync()
 	w.empty()
 	w.sync()

@@ -30,7 +30,7 @@ func TestALongRecordTakesSeveralTagsThatTheAutoscalerIgnores(t *testing.T) {
 	for i := range 25 {
 		capacity[corev1.ResourceName(fmt.Sprint("example.com/device-", i))] = "1"
 	}
-	w.visit(capacity, nil)
+	w.visit(capacity)
 	require.Contains(t, w.Tags, RecordKey+"-3")
 	assert.Len(t, w.learned(), 25)
 
@@ -38,7 +38,7 @@ func TestALongRecordTakesSeveralTagsThatTheAutoscalerIgnores(t *testing.T) {
 	maps.DeleteFunc(without, func(tag, _ string) bool { return IsBookkeeping(tag) })
 	assert.Equal(t, w.AsAutoscalerSees(without).Template(), w.AsAutoscalerSees(w.Tags).Template())
 
-	w.visit(resources{"memory": "180Gi"}, nil)
+	w.visit(resources{"memory": "180Gi"})
 	assert.NotContains(t, w.Tags, RecordKey+"-2")
 }
 

@@ -39,9 +39,9 @@ func TestNoTagStopsTheAutoscaler(t *testing.T) {
 		arrange func(*world)
 		want    []string
 	}{
-		"whole GPUs":                         {func(w *world) { w.visit(resources{gpu: "4"}, nil) }, nil},
-		"only MIG":                           {func(w *world) { w.visit(resources{slice: "28"}, nil) }, []string{zero}},
-		"only shares":                        {func(w *world) { w.visit(resources{gpu + ".shared": "8"}, nil) }, []string{zero}},
+		"whole GPUs":                         {func(w *world) { w.visit(resources{gpu: "4"}) }, nil},
+		"only MIG":                           {func(w *world) { w.visit(resources{slice: "28"}) }, []string{zero}},
+		"only shares":                        {func(w *world) { w.visit(resources{gpu + ".shared": "8"}) }, []string{zero}},
 		"AMD":                                {func(w *world) { w.useDevice(accelerator.AMDGPU, 1) }, []string{zero}},
 		"Gaudi":                              {func(w *world) { w.useDevice(accelerator.Gaudi, 1) }, []string{zero}},
 		"a declared zero":                    {func(w *world) { w.Nodegroup.Tags[prefix+zero] = "0" }, append(wakeMorePods, zero)},
@@ -88,9 +88,9 @@ func TestADeviceIsTaggedOnlyWhileItCanCome(t *testing.T) {
 
 func TestSlicesComeBackButAPatchedResourceDoesNot(t *testing.T) {
 	w := newWorld(t)
-	w.visit(resources{slice: "28", "example.com/dongle": "1"}, nil)
+	w.visit(resources{slice: "28", "example.com/dongle": "1"})
 	assert.Subset(t, w.template(), tags{"resources/" + slice: "28", "resources/example.com/dongle": "1"})
-	w.visit(nil, nil)
+	w.visit(nil)
 	assert.Equal(t, "28", w.template()["resources/"+slice])
 	assert.NotContains(t, w.template(), "resources/example.com/dongle")
 }
@@ -114,7 +114,7 @@ func TestStartupTaintsGetNoTag(t *testing.T) {
 
 	w.empty()
 	w.Launch.Version++
-	w.visit(resources{gpu: "4"}, nil)
+	w.visit(resources{gpu: "4"})
 	assert.Equal(t, want, w.withheld(), "one node that keeps the taint does not put the group to sleep")
 	assert.Len(t, w.sync().Model.Node().Taints, 3)
 
@@ -165,7 +165,7 @@ func TestAGroupWithARivalIsTaggedOnlyWhenThatIsNeeded(t *testing.T) {
 
 func TestCPUAndPodsMakeUpForThePlaceholderPod(t *testing.T) {
 	w := newWorld(t)
-	w.visit(resources{"cpu": "47950m", "pods": "29"}, nil)
+	w.visit(resources{"cpu": "47950m", "pods": "29"})
 	assert.Subset(t, w.template(), tags{"resources/cpu": "48050m", "resources/pods": "30"})
 	assert.Equal(t, "47950m", new(w.sync().Model.Node().Allocatable).Cpu().String())
 

@@ -8,7 +8,7 @@ import (
 // steer decides for a whole cohort which pods are held, and which get a stand-in.
 func (d *decision) steer(all cohort) {
 	// A pod that no group can serve starts no node, so it need not be held with the rest.
-	c := cohort(slices.DeleteFunc(slices.Clone(all), func(p *pod) bool { return p.step == NoGroup || p.step == NoHealthyGroup }))
+	c := slices.DeleteFunc(slices.Clone(all), func(p *pod) bool { return p.step == NoGroup || p.step == NoHealthyGroup })
 
 	// A pod that needs no help still gets a stand-in if the pods around it must be held.
 	unseen := c.find(func(p *pod) bool { return p.config != nil && p.room != nil && p.room.unseen })

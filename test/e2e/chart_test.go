@@ -32,7 +32,9 @@ func TestChart(t *testing.T) {
 		account: newAWS(t, rig.NodeGroup{Name: "gpu", InstanceTypes: []string{"g5.xlarge"}, Labels: map[string]string{"usage": "gpu"}}),
 	}
 	// The GPU node has no taint and the most room, so only the chart keeps pods off it.
-	release.Node(t, rig.Node{Name: "gpu", Labels: map[string]string{"k8s.amazonaws.com/accelerator": "a10g"}, Capacity: rig.Resources{"cpu": "96"}})
+	release.Node(t, rig.Node{
+		Name: "gpu", Labels: map[string]string{"k8s.amazonaws.com/accelerator": "a10g"}, Capacity: rig.Resources{"cpu": "96"},
+	})
 	for _, zone := range []string{"a", "b"} {
 		release.Node(t, rig.Node{
 			Name: "system-" + zone, Labels: map[string]string{corev1.LabelTopologyZone: zone},
@@ -53,13 +55,15 @@ func TestChart(t *testing.T) {
 	t.Run("failing closed lets the webhook create dry-run pods only", release.testDryRunOnly)
 	t.Run("uninstalling leaves nothing that affects pods", release.testUninstall)
 	t.Run("the plain YAML applies", func(t *testing.T) {
-		release.kubectl(t, "apply", "--validate=strict", "--warnings-as-errors", "--filename", filepath.Join(rig.Root(), "manifests", "nodewake.yaml"))
+		release.kubectl(t, "apply", "--validate=strict", "--warnings-as-errors",
+			"--filename", filepath.Join(rig.Root(), "manifests", "nodewake.yaml"))
 	})
 }
 
 func (r chartRelease) upgrade(t *testing.T, values string) {
 	t.Helper()
-	_, err := r.Helm(t.Context(), "upgrade", "--install", "nodewake", filepath.Join(rig.Root(), "manifests", "chart"), "--namespace=nodewake", "--create-namespace",
+	_, err := r.Helm(t.Context(), "upgrade", "--install", "nodewake", filepath.Join(rig.Root(), "manifests", "chart"),
+		"--namespace=nodewake", "--create-namespace",
 		"--set", "cluster="+r.account.Cluster, "--set", "region="+rig.Region, "--values", rig.WriteFile(t, "values.yaml", values))
 	rig.Check(t, err)
 }
@@ -82,7 +86,8 @@ func (r chartRelease) command(t *testing.T, component string, more ...string) ri
 	spec := r.podSpec(t, component)
 	kubeconfig, err := r.KubeconfigFor(t.Context(), "nodewake", spec.ServiceAccountName)
 	require.NoError(t, err)
-	config := rig.WriteFile(t, "config.yaml", r.kubectl(t, "get", "configmap", spec.Volumes[0].ConfigMap.Name, `--output=jsonpath={.data.config\.yaml}`))
+	config := rig.WriteFile(t, "config.yaml",
+		r.kubectl(t, "get", "configmap", spec.Volumes[0].ConfigMap.Name, `--output=jsonpath={.data.config\.yaml}`))
 	onThisHost := []string{"--config", config, "--metrics-listen", rig.FreeAddress()}
 	return rig.Command{Args: slices.Concat(spec.Containers[0].Args, onThisHost, more), Kubeconfig: kubeconfig, AWS: r.account}
 }
@@ -129,12 +134,16 @@ func (r chartRelease) testRights(t *testing.T) {
 		{[]string{"provision"}, access{Verb: "update", Resource: "configmaps", Namespace: "nodewake", Name: "nodewake-provision"}},
 		{[]string{"sync", "autoscaler"}, access{Verb: "create", Resource: "events", Namespace: "default"}},
 		{[]string{"autoscaler"}, access{Verb: "update", Resource: "nodes"}},
-		{[]string{"autoscaler"}, access{Verb: "update", Group: "coordination.k8s.io", Resource: "leases", Namespace: "kube-system", Name: "cluster-autoscaler"}},
+		{[]string{"autoscaler"}, access{
+			Verb: "update", Group: "coordination.k8s.io", Resource: "leases", Namespace: "kube-system", Name: "cluster-autoscaler",
+		}},
 	} {
 		var allowed []string
 		for _, component := range []string{"webhook", "sync", "provision", "autoscaler"} {
 			review, err := r.Client.AuthorizationV1().SubjectAccessReviews().Create(t.Context(), &authorizationv1.SubjectAccessReview{
-				Spec: authorizationv1.SubjectAccessReviewSpec{User: "system:serviceaccount:nodewake:nodewake-" + component, ResourceAttributes: &tc.attempt},
+				Spec: authorizationv1.SubjectAccessReviewSpec{
+					User: "system:serviceaccount:nodewake:nodewake-" + component, ResourceAttributes: &tc.attempt,
+				},
 			}, metav1.CreateOptions{})
 			require.NoError(t, err)
 			if review.Status.Allowed {
@@ -178,7 +187,8 @@ func (r chartRelease) testCommands(t *testing.T) {
 	require.NoError(t, err)
 	// These have no series before their first event.
 	unseen := []string{
-		"nodewake_pods_caught_up_total", "nodewake_wake_failed_launches_total", "nodewake_wake_launch_seconds", "nodewake_wake_node_seconds_bucket",
+		"nodewake_pods_caught_up_total", "nodewake_wake_failed_launches_total",
+		"nodewake_wake_launch_seconds", "nodewake_wake_node_seconds_bucket",
 	}
 	for _, name := range regexp.MustCompile(`nodewake_\w+`).FindAllString(string(alerts), -1) {
 		assert.True(t, strings.Contains(exposed, "\n"+name) || slices.Contains(unseen, name), "an alert reads %s, which nothing exposes", name)
@@ -188,7 +198,8 @@ func (r chartRelease) testCommands(t *testing.T) {
 	assert.Empty(t, routedTo(t))
 	metrics := r.kubectl(t, "get", "--raw=/metrics")
 	watched := regexp.MustCompile(`(apiserver_\w+_fail_open_count)\{name=~"([^"]+)"`).FindStringSubmatch(string(alerts))
-	assert.True(t, regexp.MustCompile(watched[1]+`\{name="`+watched[2]+`"`).MatchString(metrics), "the API server does not report %s", watched[0])
+	assert.True(t, regexp.MustCompile(watched[1]+`\{name="`+watched[2]+`"`).MatchString(metrics),
+		"the API server does not report %s", watched[0])
 }
 
 func (r chartRelease) testCertManagerRights(t *testing.T) {

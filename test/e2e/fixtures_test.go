@@ -157,7 +157,8 @@ func (s site) create(t *testing.T, pod *corev1.Pod) *corev1.Pod {
 
 // preview returns the pod as the API server would store it.
 func (s site) preview(t require.TestingT, pod *corev1.Pod) *corev1.Pod {
-	stored, err := s.cluster.Client.CoreV1().Pods(pod.Namespace).Create(context.Background(), pod, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+	stored, err := s.cluster.Client.CoreV1().Pods(pod.Namespace).
+		Create(context.Background(), pod, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 	require.NoError(t, err)
 	return stored
 }

@@ -108,8 +108,12 @@ func iamLike(pattern, text string) bool {
 
 func TestIAMPolicyCoversSyncAndNoMore(t *testing.T) {
 	t.Parallel()
-	account, ctx := newAWS(t, rig.NodeGroup{Name: "gpu", InstanceTypes: []string{"g5.xlarge"}, Labels: map[string]string{"usage": "gpu"}}), t.Context()
-	require.NoError(t, account.CreateNodeGroup(ctx, rig.NodeGroup{Name: "custom", LaunchTemplate: &rig.LaunchTemplate{ImageId: account.AddImage(rig.Image{})}}))
+	account, ctx := newAWS(t, rig.NodeGroup{
+		Name: "gpu", InstanceTypes: []string{"g5.xlarge"}, Labels: map[string]string{"usage": "gpu"},
+	}), t.Context()
+	require.NoError(t, account.CreateNodeGroup(ctx, rig.NodeGroup{
+		Name: "custom", LaunchTemplate: &rig.LaunchTemplate{ImageId: account.AddImage(rig.Image{})},
+	}))
 	require.NoError(t, account.CreateSelfManagedGroup(ctx, rig.SelfManagedGroup{Name: "templated"}))
 	require.NoError(t, account.CreateSelfManagedGroup(ctx, rig.SelfManagedGroup{Name: "classic", LaunchConfiguration: true}))
 	exercise := func(args ...string) (unused []string) {
@@ -128,11 +132,14 @@ func TestIAMPolicyCoversSyncAndNoMore(t *testing.T) {
 
 func TestIAMPolicyKeepsWritesToOurTagsAndCluster(t *testing.T) {
 	t.Parallel()
-	const tag, scale, ours = "autoscaling:CreateOrUpdateTags", "autoscaling:SetDesiredCapacity", "k8s.io/cluster-autoscaler/node-template/label/a"
+	const tag, scale = "autoscaling:CreateOrUpdateTags", "autoscaling:SetDesiredCapacity"
+	const ours = "k8s.io/cluster-autoscaler/node-template/label/a"
 	account := &rig.AWS{Cluster: "prod", Account: "123456789012"}
 	sync, autoscaler := printedPolicy(t, account, "sync"), printedPolicy(t, account, "autoscaler")
 	managedBy := func(cluster string) map[string]string {
-		return map[string]string{"eks:cluster-name": cluster, "k8s.io/cluster-autoscaler/" + cluster: "owned", "kubernetes.io/cluster/" + cluster: "owned"}
+		return map[string]string{
+			"eks:cluster-name": cluster, "k8s.io/cluster-autoscaler/" + cluster: "owned", "kubernetes.io/cluster/" + cluster: "owned",
+		}
 	}
 
 	for _, tc := range []struct {
@@ -145,7 +152,10 @@ func TestIAMPolicyKeepsWritesToOurTagsAndCluster(t *testing.T) {
 	}{
 		{"the syncer writes its own keys", sync, tag, managedBy("prod"), []string{ours, "nodewake.io/owned"}, true},
 		{"but no other key beside them", sync, tag, managedBy("prod"), []string{ours, "eks:cluster-name"}, false},
-		{"and hides no group from the autoscaler", sync, "autoscaling:DeleteTags", managedBy("prod"), []string{"k8s.io/cluster-autoscaler/enabled"}, false},
+		{
+			"and hides no group from the autoscaler", sync, "autoscaling:DeleteTags",
+			managedBy("prod"), []string{"k8s.io/cluster-autoscaler/enabled"}, false,
+		},
 		{"nor tags another cluster", sync, tag, managedBy("prod-2"), []string{ours}, false},
 		{"nor a self-managed group by default", sync, tag, map[string]string{"kubernetes.io/cluster/prod": "owned"}, []string{ours}, false},
 		{"nor scales", sync, scale, managedBy("prod"), nil, false},

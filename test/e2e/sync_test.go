@@ -39,7 +39,8 @@ Keys are shown without their prefix, k8s.io/cluster-autoscaler/node-template/
 	assert.Empty(t, s.aws.Writes(), "neither a dry run nor audit mode writes")
 
 	s.sync(t)
-	assert.Subset(t, s.templateTags(t, "gpu"), map[string]string{"label/usage": "gpu", "taint/dedicated": "gpu:NoSchedule", "label/theirs": "x"})
+	assert.Subset(t, s.templateTags(t, "gpu"),
+		map[string]string{"label/usage": "gpu", "taint/dedicated": "gpu:NoSchedule", "label/theirs": "x"})
 	s.aws.ResetCalls()
 	assert.Contains(t, rig.Output(t, s.command(t, "sync", "--once", "-o", "json")), `"set": {},`+"\n"+`      "remove": [],`)
 	assert.Empty(t, s.aws.Writes(), "a converged pass writes nothing")
@@ -54,7 +55,9 @@ Keys are shown without their prefix, k8s.io/cluster-autoscaler/node-template/
 func TestOneGroupsTroubleStopsNoOther(t *testing.T) {
 	t.Parallel()
 	s := site{aws: newAWS(t), config: "sync: {exclude: ['legacy-*']}"}
-	for _, name := range []string{"healthy", "throttled", "contended", "unwritable", "unreadable", "creating", "deleting", "vanishing", "legacy-1"} {
+	for _, name := range []string{
+		"healthy", "throttled", "contended", "unwritable", "unreadable", "creating", "deleting", "vanishing", "legacy-1",
+	} {
 		require.NoError(t, s.aws.CreateNodeGroup(t.Context(), gpuNodeGroup(name, "g5.xlarge")))
 	}
 	s.aws.Inject(rig.Fault{Group: "throttled", Failure: rig.Throttled, Times: 4})
@@ -79,7 +82,9 @@ func TestOneGroupsTroubleStopsNoOther(t *testing.T) {
 	for _, name := range []string{"healthy", "throttled", "contended", "creating", "deleting", "vanishing"} {
 		assert.Empty(t, groups[name].Error, name)
 	}
-	for name, tagged := range map[string]bool{"healthy": true, "throttled": true, "contended": true, "creating": false, "deleting": false, "legacy-1": false} {
+	for name, tagged := range map[string]bool{
+		"healthy": true, "throttled": true, "contended": true, "creating": false, "deleting": false, "legacy-1": false,
+	} {
 		assert.Equal(t, tagged, len(s.templateTags(t, name)) > 0, name)
 	}
 }
@@ -151,7 +156,9 @@ func TestTheLoopReadsEachGroupOnceAndPutsTagsBack(t *testing.T) {
 	const groups = 105
 	s := site{aws: newAWS(t)}
 	for i := range groups {
-		require.NoError(t, s.aws.CreateNodeGroup(t.Context(), rig.NodeGroup{Name: fmt.Sprint("group-", i), Labels: map[string]string{"team": "ml"}}))
+		require.NoError(t, s.aws.CreateNodeGroup(t.Context(), rig.NodeGroup{
+			Name: fmt.Sprint("group-", i), Labels: map[string]string{"team": "ml"},
+		}))
 	}
 	syncer := rig.Start(t, s.command(t, "sync", "--interval=2s"))
 	awaitMetric := func(name string, least float64, labels ...string) {

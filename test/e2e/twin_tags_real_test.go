@@ -77,7 +77,7 @@ func (s *tagTwin) expectGrowth(t *testing.T, binary string, setup autoscalerSetu
 		last = now
 	}
 	assert.Equal(t, want, s.growth(t))
-	assert.False(t, strings.Contains(daemon.Logs(), "Failed to scale up"), "a loop of the autoscaler failed")
+	assert.NotContains(t, daemon.Logs(), "Failed to scale up", "a loop of the autoscaler failed")
 }
 
 func (s *tagTwin) growth(t *testing.T) growth {

@@ -25,7 +25,9 @@ func (s Source) Job(namespace string, size int) *corev1.Pod {
 		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Pod"},
 		ObjectMeta: metav1.ObjectMeta{
 			GenerateName: "train-", Namespace: namespace, Labels: map[string]string{"app": "train"},
-			OwnerReferences: []metav1.OwnerReference{{APIVersion: "batch/v1", Kind: "Job", Name: "train", UID: "5d1c6b0e-7a52-4a0b-9d43-0c3f5e8a7b21"}},
+			OwnerReferences: []metav1.OwnerReference{
+				{APIVersion: "batch/v1", Kind: "Job", Name: "train", UID: "5d1c6b0e-7a52-4a0b-9d43-0c3f5e8a7b21"},
+			},
 		},
 		Spec: corev1.PodSpec{
 			Containers:    []corev1.Container{defaultedContainer("train", fmt.Sprint(1+s.IntN(8)), fmt.Sprint(4+s.IntN(28), "Gi"))},
@@ -65,7 +67,8 @@ func (s Source) grow(pod *corev1.Pod, step int) {
 	case step == 20 && s.OneIn(3):
 		pod.Spec.InitContainers = append(pod.Spec.InitContainers, defaultedContainer(name, "100m", "128Mi"))
 	case step%25 == 0:
-		metav1.SetMetaDataAnnotation(&pod.ObjectMeta, "example.com/"+name, strings.Repeat(fmt.Sprintf(`{"%s":"%s"},`, s.word(), s.word()), 1+s.IntN(20)))
+		metav1.SetMetaDataAnnotation(&pod.ObjectMeta, "example.com/"+name,
+			strings.Repeat(fmt.Sprintf(`{"%s":"%s"},`, s.word(), s.word()), 1+s.IntN(20)))
 	case step%10 == 0:
 		source := &corev1.ConfigMapVolumeSource{LocalObjectReference: corev1.LocalObjectReference{Name: name}, DefaultMode: new(int32(0o644))}
 		pod.Spec.Volumes = append(pod.Spec.Volumes, corev1.Volume{Name: name, VolumeSource: corev1.VolumeSource{ConfigMap: source}})
@@ -113,12 +116,19 @@ func admitted(pod corev1.Pod) *corev1.Pod {
 	delete(tree["f:metadata"], "f:namespace")
 	pod.ManagedFields = []metav1.ManagedFieldsEntry{{
 		Manager: "kube-controller-manager", Operation: metav1.ManagedFieldsOperationUpdate, APIVersion: "v1",
-		Time: new(metav1.Date(2026, time.January, 1, 0, 0, 0, 0, time.UTC)), FieldsType: "FieldsV1", FieldsV1: metav1.NewFieldsV1(string(encode(tree))),
+		Time:       new(metav1.Date(2026, time.January, 1, 0, 0, 0, 0, time.UTC)),
+		FieldsType: "FieldsV1", FieldsV1: metav1.NewFieldsV1(string(encode(tree))),
 	}}
 	pod.Spec.Priority, pod.Spec.PreemptionPolicy = new(int32(0)), new(corev1.PreemptLowerPriority)
 	pod.Spec.Tolerations = []corev1.Toleration{
-		{Key: corev1.TaintNodeNotReady, Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoExecute, TolerationSeconds: new(int64(300))},
-		{Key: corev1.TaintNodeUnreachable, Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoExecute, TolerationSeconds: new(int64(300))},
+		{
+			Key: corev1.TaintNodeNotReady, Operator: corev1.TolerationOpExists,
+			Effect: corev1.TaintEffectNoExecute, TolerationSeconds: new(int64(300)),
+		},
+		{
+			Key: corev1.TaintNodeUnreachable, Operator: corev1.TolerationOpExists,
+			Effect: corev1.TaintEffectNoExecute, TolerationSeconds: new(int64(300)),
+		},
 		{Key: "nvidia.com/gpu", Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoSchedule},
 	}
 	return &pod
@@ -131,8 +141,10 @@ func reviewOf(pod *corev1.Pod) []byte {
 		Request: &admissionv1.AdmissionRequest{
 			UID: "0b6f3c1e-2d4a-4c8e-b1f7-9a5d3e6c8f20", Kind: kind, Resource: pods, RequestKind: &kind, RequestResource: &pods,
 			Namespace: pod.Namespace, Operation: admissionv1.Create, Object: runtime.RawExtension{Raw: encode(admitted(*pod))}, DryRun: new(false),
-			Options:  runtime.RawExtension{Raw: []byte(`{"kind":"CreateOptions","apiVersion":"meta.k8s.io/v1"}`)},
-			UserInfo: authenticationv1.UserInfo{Username: "system:serviceaccount:kube-system:job-controller", Groups: []string{"system:authenticated"}},
+			Options: runtime.RawExtension{Raw: []byte(`{"kind":"CreateOptions","apiVersion":"meta.k8s.io/v1"}`)},
+			UserInfo: authenticationv1.UserInfo{
+				Username: "system:serviceaccount:kube-system:job-controller", Groups: []string{"system:authenticated"},
+			},
 		},
 	})
 }

@@ -151,7 +151,9 @@ func (s Source) term() corev1.NodeSelectorTerm {
 			corev1.NodeSelectorRequirement{Key: key, Operator: corev1.NodeSelectorOpIn, Values: []string{Pick(s, values...), Pick(s, values...)}},
 			corev1.NodeSelectorRequirement{Key: key, Operator: corev1.NodeSelectorOpNotIn, Values: []string{Pick(s, values...)}},
 			corev1.NodeSelectorRequirement{Key: key, Operator: Pick(s, corev1.NodeSelectorOpExists, corev1.NodeSelectorOpDoesNotExist)},
-			corev1.NodeSelectorRequirement{Key: "generation", Operator: Pick(s, corev1.NodeSelectorOpGt, corev1.NodeSelectorOpLt), Values: []string{"5"}},
+			corev1.NodeSelectorRequirement{
+				Key: "generation", Operator: Pick(s, corev1.NodeSelectorOpGt, corev1.NodeSelectorOpLt), Values: []string{"5"},
+			},
 		))
 	}
 	return term

@@ -145,7 +145,7 @@ func (s *observed) standIns(ctx context.Context, t require.TestingT) []corev1.Po
 
 func (s *observed) awaitNoStandIns(t *testing.T) {
 	t.Helper()
-	rig.Eventually(t, func(c *assert.CollectT) { assert.Zero(c, len(s.standIns(t.Context(), c)), "stand-ins") })
+	rig.Eventually(t, func(c *assert.CollectT) { assert.Empty(c, s.standIns(t.Context(), c), "stand-ins") })
 }
 
 // awaitEvent waits for an event from nodewake in the namespace, which must have happened only once.
