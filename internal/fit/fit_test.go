@@ -91,6 +91,18 @@ zones: [{name: a, id: az1}, {name: b, id: az2}]
 	}
 }
 
+func TestANodeThatIsTooSmallIsCloserThanOneWithoutTheDevice(t *testing.T) {
+	pod := NewPod(read[*corev1.Pod](t, `spec: {containers: [{resources: {requests: {cpu: 8, nvidia.com/gpu: 8}}}]}`))
+	nodes := map[string]string{"cpu": `{cpu: 64, pods: 10}`, "gpu": `{cpu: 4, pods: 10, nvidia.com/gpu: 1}`}
+	for _, order := range [][]string{{"cpu", "gpu"}, {"gpu", "cpu"}} {
+		var closest Closest[string]
+		for _, name := range order {
+			closest.Consider(name, pod.Misfits(&Node{Allocatable: read[corev1.ResourceList](t, nodes[name])}))
+		}
+		assert.Equal(t, "gpu", closest.Candidate)
+	}
+}
+
 func TestOnlyDaemonSetsThatLandTakeRoom(t *testing.T) {
 	node := read[Node](t, `{labels: {usage: gpu}, taints: [{key: nvidia.com/gpu, effect: NoSchedule}], allocatable: {cpu: 16, pods: 9}}`)
 	daemonSets := read[[]*appsv1.DaemonSet](t, `

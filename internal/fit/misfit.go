@@ -153,6 +153,8 @@ func (ms Misfits) closerThan(others Misfits) bool {
 	switch {
 	case mine.Cause != theirs.Cause:
 		return mine.Cause > theirs.Cause
+	case ms.lackResource() != others.lackResource():
+		return others.lackResource()
 	case len(ms) != len(others):
 		return len(ms) < len(others)
 	case mine.Cause == Resource && mine.Key == theirs.Key:
@@ -161,4 +163,12 @@ func (ms Misfits) closerThan(others Misfits) bool {
 	default:
 		return false
 	}
+}
+
+// lackResource reports whether the node has none at all of some resource. Such a node is of the wrong kind, not only too small.
+func (ms Misfits) lackResource() bool {
+	return slices.ContainsFunc(ms, func(m Misfit) bool {
+		offered := m.node.Allocatable[corev1.ResourceName(m.Key)]
+		return m.Cause == Resource && offered.IsZero()
+	})
 }

@@ -6,12 +6,12 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"strings"
 	"time"
 
 	ekstypes "github.com/aws/aws-sdk-go-v2/service/eks/types"
 	"k8s.io/client-go/kubernetes"
 
-	"github.com/nodewake/nodewake/internal/autoscaler"
 	"github.com/nodewake/nodewake/internal/catalog"
 	"github.com/nodewake/nodewake/internal/cluster"
 	"github.com/nodewake/nodewake/internal/config"
@@ -88,13 +88,12 @@ func (p *Provisioner) gather(ctx context.Context) (*cluster.Snapshot, error) {
 	if p.Paced {
 		parts |= cluster.AllPods
 	}
+	s := p.Source.Gather(ctx, cluster.Request{Config: p.Config(), Parts: parts})
 	// Failed launches matter only to a pod that waits, and cost a call for each group.
-	request := cluster.Request{Config: p.Config(), Parts: parts}
-	facts := p.Source.Read(ctx, request)
-	if slices.ContainsFunc(facts.Pods.Value, autoscaler.AwaitsNode) {
-		facts.Activities = cluster.ReadActivities(ctx, p.Source.AWS.Value.Clients, facts.NodeGroups.Value)
+	if len(s.Waiting) > 0 {
+		inDemand := s.InDemand()
+		p.Source.AddLaunches(ctx, s, func(g *cluster.Group) bool { return strings.HasPrefix(g.Name, catalog.NamePrefix) || inDemand(g) })
 	}
-	s := cluster.New(facts)
 	needed := cmp.Or(s.Pods.Err, s.Nodes.Err, s.DaemonSets.Err, s.Namespaces.Err, s.VolumeClaims.Err, s.Volumes.Err)
 	switch {
 	case needed != nil && p.Source.Kube.Err == nil:

@@ -39,14 +39,14 @@ func (s *Site) RestartAutoscaler(ctx context.Context) (err error) {
 	return nil
 }
 
-// AwaitSteering waits until the syncer reports this state and, if it steers, until the webhook has seen that.
+// AwaitSteering waits until the syncer reports this state. If it steers, it also waits until the webhook holds a case's pod.
 func (s *Site) AwaitSteering(ctx context.Context, want steering.Reason) error {
 	return rig.Until(ctx, func() error {
 		signal, err := s.Client.CoordinationV1().Leases(Namespace).Get(ctx, steering.SignalName, metav1.GetOptions{})
 		if state := steering.StateOf(signal, time.Now()); err == nil && state.Reason != want {
 			return fmt.Errorf("the syncer reports %+v, not %s", state, want)
 		}
-		if err != nil || want != steering.Steering {
+		if err != nil || want != steering.Steering || len(s.scenarios) == 0 {
 			return err
 		}
 		probe := s.scenarios[0].Pod(0)
