@@ -145,7 +145,9 @@ func (s *Syncer) publish(ctx context.Context, snapshot *cluster.Snapshot) error 
 	}
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
-	s.Source.AddLaunches(ctx, snapshot, snapshot.InDemand())
+	if snapshot.Config.Wake.IsEnabled() {
+		s.Source.AddLaunches(ctx, snapshot, snapshot.InDemand())
+	}
 	inv := snapshot.Inventory()
 	inv.Time = inv.Time.UTC().Truncate(time.Second)
 	if snapshot.Config.Mode == config.Audit {

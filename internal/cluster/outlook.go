@@ -61,8 +61,10 @@ func (s *Snapshot) AutoscalerSummary() inventory.Autoscaler {
 // entryHealth describes an open group that could be read.
 func (s *Snapshot) entryHealth(g *Group, plugins *nodemodel.Plugins, used autoscaler.Totals) inventory.Health {
 	model := g.Plan.Model
+	activities, asked := s.Activities[g.Name]
+	unread := activities.Err != nil || !asked && g.Health.Unlaunched > 0
 	h := inventory.Health{
-		LastFailure: g.Health.LastFailure, LaunchesUnread: s.Activities[g.Name].Err != nil, Unlaunched: g.Health.Unlaunched,
+		LastFailure: g.Health.LastFailure, LaunchesUnread: unread, Unlaunched: g.Health.Unlaunched,
 		Limit: s.limitReached(g, used), Seen: len(model.SampleNodes)+len(model.Learned) > 0, Gaps: s.gaps(g, plugins),
 		DRADriver: g.Device() != "" && plugins.HasDRADriver(g.Device()), ShedTaints: model.ShedTaints, Issues: g.HealthIssues(),
 	}

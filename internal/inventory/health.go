@@ -17,7 +17,7 @@ type Health struct {
 	Problems []health.Problem `json:"problems,omitempty"`
 	// LastFailure is the last failed launch, unless a later one succeeded.
 	LastFailure *health.Problem `json:"lastFailure,omitempty"`
-	// LaunchesUnread is set if AWS refused to list the group's launches.
+	// LaunchesUnread is set if the group's launches could not be read, or one is under way and they were not asked for.
 	LaunchesUnread bool `json:"launchesUnread,omitempty"`
 	// Issues are what EKS finds wrong with a managed group.
 	Issues []string `json:"issues,omitempty"`

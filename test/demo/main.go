@@ -58,7 +58,7 @@ func run(ctx context.Context) error {
 	}
 	defer site.Close()
 	d := &demo{Site: site}
-	for _, step := range []func(context.Context) error{d.introduce, d.explain, d.wake, d.returnToZero, d.doctor} {
+	for _, step := range []func(context.Context) error{d.introduce, d.explain, d.wake, d.returnToZero, d.status} {
 		if err := step(ctx); err != nil {
 			return fmt.Errorf("%w\n%s", err, site.Logs())
 		}
@@ -103,7 +103,7 @@ func (d *demo) explain(ctx context.Context) error {
 	return d.nodewake(ctx, "explain", "-f", "train.yaml")
 }
 
-func (d *demo) doctor(ctx context.Context) error { return d.nodewake(ctx, "doctor") }
+func (d *demo) status(ctx context.Context) error { return d.nodewake(ctx, "status") }
 
 // nodewake runs a command as a user would. Exit code 1 with a report is a finding, not a failure.
 func (d *demo) nodewake(ctx context.Context, args ...string) error {

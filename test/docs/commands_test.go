@@ -36,10 +36,13 @@ var (
 // flagsByCommand asks the binary for its commands and their flags.
 func flagsByCommand(t *testing.T) map[string][]string {
 	t.Helper()
-	flags := map[string][]string{}
-	for _, command := range captured(commandInHelp, rig.Output(t, rig.Command{Args: []string{"--help"}})) {
-		help := rig.Output(t, rig.Command{Args: []string{command, "--help"}})
-		flags[command] = slices.Concat(captured(shortFlagInHelp, help), captured(longFlagInHelp, help))
+	flagsIn := func(help string) []string {
+		return slices.Concat(captured(shortFlagInHelp, help), captured(longFlagInHelp, help))
+	}
+	overview := rig.Output(t, rig.Command{Args: []string{"--help"}})
+	flags := map[string][]string{"nodewake": flagsIn(overview)}
+	for _, command := range captured(commandInHelp, overview) {
+		flags[command] = flagsIn(rig.Output(t, rig.Command{Args: []string{command, "--help"}}))
 	}
 	require.Contains(t, flags["sync"], "--dry-run")
 	return flags
@@ -54,7 +57,7 @@ func TestCommandsAndFlagsExist(t *testing.T) {
 	for _, p := range readPages(t) {
 		for _, c := range callsIn(t, p) {
 			words := c.words
-			if words[0] == "nodewake" && len(words) > 1 && words[1] != "--help" {
+			if words[0] == "nodewake" && len(words) > 1 && !strings.HasPrefix(words[1], "-") {
 				words = words[1:]
 				if flags[words[0]] == nil {
 					t.Errorf("%s: nodewake has no command %q", c.where, words[0])

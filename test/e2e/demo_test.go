@@ -26,7 +26,7 @@ func TestTheDemoShowsTheWholeCycle(t *testing.T) {
 	require.NoError(t, err, string(output))
 	steps := []string{
 		"Cluster Autoscaler 1.", `\$ nodewake explain`, "toleration for usage=gpu", "Waking .* gpu-spot", "LaunchFailed .* gpu-spot",
-		"InsufficientInstanceCapacity", "Running .* gpu-on-demand", "at zero again", `\$ nodewake doctor`,
+		"InsufficientInstanceCapacity", "Running .* gpu-on-demand", "at zero again", `\$ nodewake status`, "NoCapacity",
 	}
 	assert.Regexp(t, strings.Join(steps, `[\s\S]*`), string(output))
 	assert.Equal(t, os.Getenv("CLUSTER_AUTOSCALER") == "", strings.Contains(string(output), "a model of"))
