@@ -12,7 +12,7 @@ import (
 // shortageLasts is how long a lack of capacity leaves the next launch in doubt. Other failures do until a launch succeeds.
 const shortageLasts = 24 * time.Hour
 
-const grantActivities = "grant autoscaling:DescribeScalingActivities"
+const grantActivities = "grant autoscaling:DescribeScalingActivities; the syncer reads launches only while waking is on"
 
 var healthFixes = map[health.Reason]string{
 	health.NoCapacity:    "add a group with another instance type, zone or capacity type, or wait until AWS has capacity",
