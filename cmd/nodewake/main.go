@@ -63,7 +63,6 @@ func newRootCommand(app *app) *cobra.Command {
 		SilenceErrors:     true,
 		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error { return app.start(cmd) },
 	}
-	root.SetVersionTemplate("nodewake {{.Version}}\n")
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w\nSee %s --help for the flags and their values", err, cmd.CommandPath())
 	})

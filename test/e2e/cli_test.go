@@ -1,10 +1,13 @@
 package e2e
 
 import (
+	"bytes"
+	"os"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/nodewake/nodewake/test/rig"
 )
@@ -46,9 +49,19 @@ func TestEveryCommandHasAnExample(t *testing.T) {
 	t.Parallel()
 	version := rig.Output(t, rig.Command{Args: []string{"version"}})
 	assert.True(t, strings.HasPrefix(version, "nodewake "))
-	assert.Equal(t, version, rig.Output(t, rig.Command{Args: []string{"--version"}}))
+	assert.Contains(t, rig.Output(t, rig.Command{Args: []string{"--version"}}), strings.TrimPrefix(version, "nodewake "))
 	commands := []string{"webhook", "sync", "explain", "status", "doctor", "init", "provision", "iam-policy"}
 	for _, command := range commands {
 		assert.Contains(t, rig.Output(t, rig.Command{Args: []string{command, "--help"}}), "Examples:\n")
 	}
+}
+
+// With text/template the linker must keep every exported method. That doubles the binary, and adds to each process's memory.
+func TestTheBinaryHasNoTemplateEngine(t *testing.T) {
+	t.Parallel()
+	binary, err := rig.Binary()
+	require.NoError(t, err)
+	content, err := os.ReadFile(binary)
+	require.NoError(t, err)
+	assert.Equal(t, -1, bytes.Index(content, []byte("text/template.(*state).evalField")))
 }
