@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"os"
+	"runtime/debug"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -53,7 +55,13 @@ node selector. It needs a certificate: give either --cert-dir or --certs.`,
 	return cmd
 }
 
+// webhookGCPercent trades a few MiB for CPU. The webhook's heap is small, so at Go's default of 100 it would collect very often.
+const webhookGCPercent = 175
+
 func (c *webhookCommand) run(ctx context.Context) error {
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(webhookGCPercent)
+	}
 	if err := c.checkRegistrationFlags(c.namespace); err != nil {
 		return err
 	}
