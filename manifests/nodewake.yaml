@@ -407,10 +407,10 @@ spec:
             failureThreshold: 6
           env:
             - name: GOMEMLIMIT
-              value: "966367641"
+              value: "1449551462"
           resources:
             limits:
-              memory: 1Gi
+              memory: 1536Mi
             requests:
               cpu: 20m
               memory: 128Mi
@@ -544,7 +544,7 @@ spec:
               memory: 256Mi
             requests:
               cpu: 50m
-              memory: 64Mi
+              memory: 96Mi
           terminationMessagePolicy: FallbackToLogsOnError
           securityContext:
             allowPrivilegeEscalation: false

@@ -38,7 +38,7 @@ webhook:
     kind: Issuer
     group: cert-manager.io
   resources:
-    requests: {cpu: 50m, memory: 64Mi}
+    requests: {cpu: 50m, memory: 96Mi}
     limits: {memory: 256Mi}
 
 sync:
@@ -51,7 +51,7 @@ sync:
   # It keeps a trimmed copy of every running pod.
   resources:
     requests: {cpu: 20m, memory: 128Mi}
-    limits: {memory: 1Gi}
+    limits: {memory: 1536Mi}
   # Further environment variables, such as HTTPS_PROXY.
   env: []
 
@@ -69,7 +69,7 @@ provision:
   # It keeps a trimmed copy of every running pod.
   resources:
     requests: {cpu: 20m, memory: 128Mi}
-    limits: {memory: 1Gi}
+    limits: {memory: 1536Mi}
   env: []
 
 # Cluster Autoscaler, for clusters that do not run it yet.
