@@ -61,6 +61,8 @@ func TestPodsGetTheirNodesWhenNodewakeIsKilled(t *testing.T) {
 	assert.True(t, isHeld(pods[2]), "the webhook has not yet seen that the syncer is gone")
 
 	site.awaitNoStandIns(t)
+	// From 1.36 a restarted autoscaler does not count the nodes that it asked for earlier, with or without nodewake.
+	site.awaitNode(t, pods[0])
 	require.NoError(t, site.RestartAutoscaler(t.Context()))
 	site.awaitNode(t, pods...)
 	for _, c := range []scenario.Scenario{undecided, asking, launching} {
