@@ -138,7 +138,7 @@ func TestOnlyANewRoleRestartsPods(t *testing.T) {
 func TestGoMemoryLimitLeavesHeadroom(t *testing.T) {
 	t.Parallel()
 	for limit, want := range map[string]string{
-		"1000Mi": "943718400", "1.5G": "1350000000", "500000000": "450000000", `"1e9"`: "900000000", "null": "",
+		"1000Mi": "786432000", "1.5G": "1125000000", "500000000": "375000000", `"1e9"`: "750000000", "null": "",
 	} {
 		rendered := rig.Output(t, template(t, "webhook: {resources: {limits: {memory: "+limit+"}}}"))
 		var got string

@@ -407,7 +407,7 @@ spec:
             failureThreshold: 6
           env:
             - name: GOMEMLIMIT
-              value: "1449551462"
+              value: "1207959552"
           resources:
             limits:
               memory: 1536Mi
@@ -538,7 +538,7 @@ spec:
             failureThreshold: 6
           env:
             - name: GOMEMLIMIT
-              value: "241591910"
+              value: "201326592"
           resources:
             limits:
               memory: 256Mi

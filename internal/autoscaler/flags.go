@@ -45,3 +45,9 @@ func (f Flags) Enabled(name string, byDefault bool) bool {
 
 // StartupTaints lists the keys that the autoscaler takes to mark a node that is still starting.
 func (f Flags) StartupTaints() []string { return slices.Concat(f["startup-taint"], f["ignore-taint"]) }
+
+// NeedsLiveNode reports whether the autoscaler cannot grow an empty group, because it has no CSINode for the group's template.
+// From 1.36 it does without one. The minor version is 0 if it is unknown.
+func (f Flags) NeedsLiveNode(minor uint) bool {
+	return minor < 36 && f.Enabled("enable-csi-node-aware-scheduling", false)
+}

@@ -88,3 +88,10 @@ func FuzzStatusAndFlags(f *testing.F) {
 		}
 	})
 }
+
+func TestCSIAwareSchedulingNeedsALiveNodeOnlyBefore136(t *testing.T) {
+	flags := Flags{"enable-csi-node-aware-scheduling": {"true"}}
+	assert.True(t, flags.NeedsLiveNode(35))
+	assert.False(t, flags.NeedsLiveNode(36))
+	assert.False(t, Flags{}.NeedsLiveNode(35))
+}

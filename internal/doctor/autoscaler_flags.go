@@ -32,7 +32,7 @@ func checkFlags(c *check, a *autoscaler.Deployment) {
 	if limit, _ := strconv.Atoi(a.Flags.Last("max-nodes-total")); limit > 0 && c.canRead(c.Nodes.Err) && len(c.Nodes.Value) >= limit {
 		report(Error, fmt.Sprintf("The cluster has reached --max-nodes-total=%d, so no group wakes.", limit), "Raise the limit")
 	}
-	if a.Flags.Enabled("enable-csi-node-aware-scheduling", false) && slices.ContainsFunc(c.modelled, canRestAtZero) {
+	if a.Flags.NeedsLiveNode(c.minorOf(a)) && slices.ContainsFunc(c.modelled, canRestAtZero) {
 		report(Error, "With --enable-csi-node-aware-scheduling the autoscaler needs a CSINode for each group, and has none for an "+
 			"empty group on AWS. Such a group does not wake.", "Remove the flag")
 	}

@@ -67,7 +67,7 @@ func (q *inquiry) checkSettings(entry *inventory.Entry) *finding {
 	switch limit := entry.Health.Limit; {
 	case limit != "":
 		return found(ClusterLimit, "one more node would pass the autoscaler's limit %s", limit).withFix("raise that limit")
-	case !entry.Ready && q.autoscaler.Flags.Enabled("enable-csi-node-aware-scheduling", false):
+	case !entry.Ready && q.autoscaler.Flags.NeedsLiveNode(q.autoscaler.Minor):
 		return found(NeedsLiveNode, "with --enable-csi-node-aware-scheduling the autoscaler cannot grow an empty group").
 			withFix("remove that flag, or keep one node in the group")
 	default:

@@ -38,7 +38,7 @@ func endurance(ctx context.Context) error {
 		return err
 	}
 	command := tb.webhook()
-	command.Env = []string{fmt.Sprintf("GOMEMLIMIT=%dMiB", *memoryCap)} // as in the chart
+	command.Env = []string{fmt.Sprintf("GOMEMLIMIT=%dMiB", *memoryCap*3/4)} // as in the chart
 	webhook, err := tb.startWebhook(ctx, command)
 	if err != nil {
 		return err

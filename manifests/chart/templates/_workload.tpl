@@ -90,12 +90,12 @@ spec:
 {{- include "nodewake.workload" (dict "root" .root "component" .component "config" true "env" $env "container" $container) }}
 {{- end }}
 
-{{/* 90% of a memory quantity, in bytes. Go's limit is soft, and does not count the binary or the kernel's socket buffers. */}}
+{{/* 75% of a memory quantity, in bytes. Go's limit is soft, and does not count the binary or the kernel's socket buffers. */}}
 {{- define "nodewake.goMemoryLimit" }}
 {{- $units := dict "" 1 "m" 1e-3 "k" 1e3 "M" 1e6 "G" 1e9 "T" 1e12 "Ki" 1024 "Mi" 1048576 "Gi" 1073741824 "Ti" 1099511627776 }}
 {{- $unit := regexFind "[A-Za-z]*$" (toString .) }}
 {{- $bytes := get $units $unit | required (printf "the memory limit %v has an unusable unit: use Mi or Gi" .) }}
-{{- mulf (toString . | trimSuffix $unit) $bytes 0.9 | int64 }}
+{{- mulf (toString . | trimSuffix $unit) $bytes 0.75 | int64 }}
 {{- end }}
 
 {{- define "nodewake.container" }}
