@@ -181,9 +181,12 @@ func TestTheAutoscalersSettings(t *testing.T) {
 		"nodewake's own hold": {
 			scene{pod: "metadata: {annotations: {nodewake.io/hold: 1h, " + steering.DelayAnnotation + ": 1h}}"}, Wakes, GroupWakes, "", true, true,
 		},
-		"a stale taint tag":  {scene{group: tainted}, Blocked, WrongTags, "Delete the stale tag", true, false},
-		"a start-up taint":   {scene{group: tainted, inventory: flag("startup-taint", "warm")}, Wakes, GroupWakes, "", true, true},
-		"CSI-aware planning": {scene{inventory: flag("enable-csi-node-aware-scheduling", "true")}, Blocked, NeedsLiveNode, "", true, false},
+		"a stale taint tag": {scene{group: tainted}, Blocked, WrongTags, "Delete the stale tag", true, false},
+		"a start-up taint":  {scene{group: tainted, inventory: flag("startup-taint", "warm")}, Wakes, GroupWakes, "", true, true},
+		"CSI-aware planning on 1.35": {
+			scene{inventory: with(`minor: 35, flags: {enable-csi-node-aware-scheduling: ["true"]}`)}, Blocked, NeedsLiveNode, "", true, false,
+		},
+		"CSI-aware planning on 1.36": {scene{inventory: flag("enable-csi-node-aware-scheduling", "true")}, Wakes, GroupWakes, "", true, true},
 		"1.35 adds a tag's resource to a live node": {
 			scene{pod: asksForTag, group: onlyInTag, inventory: with("minor: 35")}, Blocked, WrongTags, "in vain", false, true,
 		},
