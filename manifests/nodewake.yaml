@@ -538,10 +538,10 @@ spec:
             failureThreshold: 6
           env:
             - name: GOMEMLIMIT
-              value: "201326592"
+              value: "402653184"
           resources:
             limits:
-              memory: 256Mi
+              memory: 512Mi
             requests:
               cpu: 50m
               memory: 96Mi

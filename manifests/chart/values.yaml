@@ -39,7 +39,7 @@ webhook:
     group: cert-manager.io
   resources:
     requests: {cpu: 50m, memory: 96Mi}
-    limits: {memory: 256Mi}
+    limits: {memory: 512Mi}
 
 sync:
   enabled: true

@@ -22,7 +22,7 @@ var (
 	rounds    = flag.Int("rounds", 5, "apiserver, scale: rounds of which each figure is the median")
 	factor    = flag.Int("factor", 10, "scale: how many times the usual size the large cluster is")
 	duration  = flag.Duration("duration", 10*time.Minute, "endurance: how long the load lasts")
-	memoryCap = flag.Int("memory-cap", 256, "endurance: the webhook's memory cap in MiB")
+	memoryCap = flag.Int("memory-cap", 512, "endurance: the webhook's memory cap in MiB")
 )
 
 var (

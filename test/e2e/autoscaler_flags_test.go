@@ -63,7 +63,8 @@ func TestChartFlagsLeaveNoWorkingSetupWorse(t *testing.T) {
 			for group, node := range idle {
 				s.awaitRemoval(t, group, node)
 			}
-			s.awaitLoops(t, 3)
+			// Loops follow each other at once after a removal, and the short cache needs a second to expire.
+			s.awaitLoops(t, 10)
 
 			for _, c := range flagCases() {
 				if c.startsAfterRemoval() {
