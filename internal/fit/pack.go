@@ -115,15 +115,6 @@ func (p *Packer) Bins() []*Bin {
 	return bins
 }
 
-// NodesFor estimates how many nodes like the given one the pods need. Pods that do not fit such a node are left out.
-func NodesFor(pods []*Pod, node *Node) int {
-	var packer Packer
-	for _, pod := range LargestFirst(pods, node) {
-		packer.PlaceOrAdd(pod, node)
-	}
-	return len(packer.Bins())
-}
-
 // PodsPerNode returns how many copies of the pod such a node has room for.
 func PodsPerNode(pod *Pod, node *Node) int {
 	most := int64(math.MaxInt32)

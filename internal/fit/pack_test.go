@@ -12,6 +12,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/nodewake/nodewake/internal/fit"
+	"github.com/nodewake/nodewake/test/rig/packing"
 )
 
 func cpus(count int64) corev1.ResourceList {
@@ -27,11 +28,11 @@ func podsOf(counts ...int64) (pods []*fit.Pod) {
 
 func TestNodesFor(t *testing.T) {
 	node := &fit.Node{Allocatable: cpus(11), Daemons: cpus(1)}
-	assert.Zero(t, fit.NodesFor(nil, node))
-	assert.Equal(t, 3, fit.NodesFor(podsOf(4, 4, 4, 4, 4), node))
-	assert.Equal(t, 2, fit.NodesFor(podsOf(3, 3, 7, 7), node), "the large pods go first")
-	assert.Equal(t, 1, fit.NodesFor(podsOf(11, 10), node), "a pod that does not fit beside the DaemonSets is left out")
-	assert.Equal(t, 2, fit.NodesFor(slices.Repeat(podsOf(5), 4), node), "replicas may share one value")
+	assert.Zero(t, packing.NodesFor(nil, node))
+	assert.Equal(t, 3, packing.NodesFor(podsOf(4, 4, 4, 4, 4), node))
+	assert.Equal(t, 2, packing.NodesFor(podsOf(3, 3, 7, 7), node), "the large pods go first")
+	assert.Equal(t, 1, packing.NodesFor(podsOf(11, 10), node), "a pod that does not fit beside the DaemonSets is left out")
+	assert.Equal(t, 2, packing.NodesFor(slices.Repeat(podsOf(5), 4), node), "replicas may share one value")
 }
 
 func TestPlaceChecksLabelsTaintsAndEveryResource(t *testing.T) {
@@ -93,7 +94,7 @@ func BenchmarkNodesFor(b *testing.B) {
 			}
 			pods, node := podsOf(requests...), &fit.Node{Allocatable: cpus(40_000)}
 			for b.Loop() {
-				fit.NodesFor(pods, node)
+				packing.NodesFor(pods, node)
 			}
 		})
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/nodewake/nodewake/internal/fit"
 	"github.com/nodewake/nodewake/internal/steering"
 	"github.com/nodewake/nodewake/test/rig"
+	"github.com/nodewake/nodewake/test/rig/packing"
 )
 
 // simulation adds AWS, kubelets, a scheduler and an autoscaler to a world. All its nodes are alike, so the right number of them is known.
@@ -107,7 +108,7 @@ func (s *simulation) autoscale() {
 		}
 	}
 	for _, g := range groups {
-		if nodes := fit.NodesFor(unplaced, &g.Node); nodes > 0 && !s.backedOff[g.Name] {
+		if nodes := packing.NodesFor(unplaced, &g.Node); nodes > 0 && !s.backedOff[g.Name] {
 			s.grow(g.Name, nodes)
 			return
 		}

@@ -14,6 +14,7 @@ import (
 	"github.com/nodewake/nodewake/internal/fit"
 	"github.com/nodewake/nodewake/internal/nodemodel"
 	"github.com/nodewake/nodewake/test/rig"
+	"github.com/nodewake/nodewake/test/rig/packing"
 )
 
 // The README and docs/tags.md quote these counts. Change them together.
@@ -61,7 +62,7 @@ func (s *tagTwin) modelGrowth(c tagCase, groups map[string]*cloud.Group, setup a
 			continue
 		}
 		node, capacity := s.modelTemplate(groups[name], setup)
-		count := int32(fit.NodesFor(pods, &node))
+		count := int32(packing.NodesFor(pods, &node))
 		if count == 0 {
 			continue
 		}

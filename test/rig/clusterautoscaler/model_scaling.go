@@ -14,6 +14,7 @@ import (
 
 	"github.com/nodewake/nodewake/internal/autoscaler"
 	"github.com/nodewake/nodewake/internal/fit"
+	"github.com/nodewake/nodewake/test/rig/packing"
 )
 
 // PriorityConfigMap is the name of the priority expander's ConfigMap. Its key is "priorities".
@@ -83,7 +84,7 @@ func estimate(g *group, template *fit.Node, waiting []pod, room int) option {
 		needs = append(needs, p.needs)
 	}
 	var packer fit.Packer
-	nodes := min(fit.NodesFor(needs, template), room)
+	nodes := min(packing.NodesFor(needs, template), room)
 	packer.Add(template, nodes)
 	var used corev1.ResourceList
 	for _, p := range fit.LargestFirst(needs, template) {
