@@ -80,8 +80,7 @@ func (s *Snapshot) ungroupedEntries() []inventory.Entry {
 	for _, node := range s.Nodes.Value {
 		g := s.GroupOf(node)
 		grouped := g != nil && (g.Deleting() || g.Unread() == nil && g.ClosedReason() == cloud.NotClosed)
-		// A Fargate node runs only the pod that it was made for.
-		if grouped || !nodemodel.IsOpen(node) || node.Labels["eks.amazonaws.com/compute-type"] == "fargate" {
+		if grouped || !nodemodel.IsOpen(node) || nodemodel.IsFargate(node) {
 			continue
 		}
 		shape := nodemodel.Shape(node)

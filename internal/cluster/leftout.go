@@ -12,6 +12,7 @@ import (
 	"github.com/nodewake/nodewake/internal/autoscaler"
 	"github.com/nodewake/nodewake/internal/cloud"
 	"github.com/nodewake/nodewake/internal/config"
+	"github.com/nodewake/nodewake/internal/nodemodel"
 	"github.com/nodewake/nodewake/internal/text"
 )
 
@@ -27,8 +28,6 @@ const (
 	Fargate     OmissionKind = "Fargate"
 	OtherNodes  OmissionKind = "OtherNodes"
 )
-
-const labelComputeType = "eks.amazonaws.com/compute-type"
 
 // Omission is one kind of thing in the cluster that nodewake leaves out.
 type Omission struct {
@@ -107,10 +106,10 @@ func (s *Snapshot) leftOutNames(skipped Read[[]*cloud.Group]) map[OmissionKind][
 
 // makerOf goes by a node's labels. It returns OtherNodes if they name no maker.
 func makerOf(node *corev1.Node) OmissionKind {
-	switch computeType := node.Labels[labelComputeType]; {
-	case computeType == "fargate":
+	switch {
+	case nodemodel.IsFargate(node):
 		return Fargate
-	case computeType == "auto":
+	case nodemodel.IsAutoMode(node):
 		return AutoMode
 	case node.Labels[autoscaler.LabelKarpenterPool] != "":
 		return Karpenter

@@ -20,8 +20,8 @@ func TestEveryNodeOutsideTheGroupsIsLeftOutUnderOneKind(t *testing.T) {
 	}
 	s := New(Facts{Request: Request{Config: config.Default()}, Nodes: ReadOf([]*corev1.Node{
 		node("karpenter", map[string]string{autoscaler.LabelKarpenterPool: "a"}),
-		node("auto", map[string]string{autoscaler.LabelKarpenterPool: "a", labelComputeType: "auto"}),
-		node("fargate", map[string]string{labelComputeType: "fargate"}),
+		node("auto", map[string]string{autoscaler.LabelKarpenterPool: "a", "eks.amazonaws.com/compute-type": "auto"}),
+		node("fargate", map[string]string{"eks.amazonaws.com/compute-type": "fargate"}),
 		node("managed", map[string]string{autoscaler.LabelNodegroup: "new"}),
 		node("worker", nil), node("stray", nil),
 	}, nil)})

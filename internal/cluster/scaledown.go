@@ -113,7 +113,7 @@ func (d *ScaleDown) Of(node *corev1.Node) Removal {
 	}
 	options := d.s.Autoscaler.Flags.ScaleDownOptions(tags)
 	removal := Removal{Begun: autoscaler.IsBeingRemoved(node), After: options.UnneededTime}
-	if !slices.ContainsFunc(node.Status.Conditions, isReady) {
+	if !nodemodel.IsReady(node) {
 		removal.After = options.UnreadyTime
 	}
 	if since := autoscaler.UnneededSince(node); !since.IsZero() {
@@ -121,10 +121,6 @@ func (d *ScaleDown) Of(node *corev1.Node) Removal {
 	}
 	removal.Keepers = slices.Concat(d.settingKeepers(node, g), d.utilizationKeepers(node, options), d.podKeepers(node))
 	return removal
-}
-
-func isReady(c corev1.NodeCondition) bool {
-	return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
 }
 
 func (d *ScaleDown) settingKeepers(node *corev1.Node, g *Group) []Keeper {

@@ -15,6 +15,7 @@ import (
 	"github.com/nodewake/nodewake/internal/accelerator"
 	"github.com/nodewake/nodewake/internal/autoscaler"
 	"github.com/nodewake/nodewake/internal/cloud"
+	"github.com/nodewake/nodewake/internal/nodemodel"
 )
 
 // Stage is how far an instance has come.
@@ -127,15 +128,12 @@ func (c Cluster) stageOf(node *corev1.Node, device corev1.ResourceName) Stage {
 	if node == nil {
 		return Joining
 	}
-	var ready corev1.NodeCondition
-	if at := slices.IndexFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool { return c.Type == corev1.NodeReady }); at >= 0 {
-		ready = node.Status.Conditions[at]
-	}
+	ready, since := nodemodel.Readiness(node)
 	isStartupTaint := func(t corev1.Taint) bool { return autoscaler.IsKnownStartupTaint(t.Key, c.Autoscaler.Flags) }
 	switch {
-	case ready.Status != corev1.ConditionTrue && ready.LastTransitionTime.Sub(node.CreationTimestamp.Time) > firstReport:
+	case !ready && since.Sub(node.CreationTimestamp.Time) > firstReport:
 		return ""
-	case ready.Status != corev1.ConditionTrue, slices.ContainsFunc(node.Spec.Taints, isStartupTaint):
+	case !ready, slices.ContainsFunc(node.Spec.Taints, isStartupTaint):
 		return NotReady
 	case device != "" && accelerator.DeviceIn(node.Status.Capacity) != device:
 		return AwaitingDevice

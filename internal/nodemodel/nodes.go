@@ -64,7 +64,7 @@ func (m *Model) Observe(nodes Nodes, now time.Time) {
 		if node == nil || g.Launch != nil && !g.Launch.Launched(instance) || !hasCurrentOwnLaunch(g, node) || contradictsLabels(g, node) {
 			continue
 		}
-		if since, ready := readySince(node); !ready || now.Sub(since) < settleTime {
+		if ready, since := Readiness(node); !ready || now.Sub(since) < settleTime {
 			continue
 		}
 		m.SettledNodes = append(m.SettledNodes, node)
@@ -96,20 +96,34 @@ func hasCurrentOwnLaunch(g *cloud.Group, node *corev1.Node) bool {
 	return g.OwnLaunch == nil || !labelled || version == strconv.FormatInt(g.OwnLaunch.Version, 10)
 }
 
-func readySince(node *corev1.Node) (time.Time, bool) {
+// Readiness reports whether a node is Ready, and when that last changed. The time is zero if the node does not say.
+func Readiness(node *corev1.Node) (ready bool, since time.Time) {
 	for _, condition := range node.Status.Conditions {
 		if condition.Type == corev1.NodeReady {
-			return condition.LastTransitionTime.Time, condition.Status == corev1.ConditionTrue
+			return condition.Status == corev1.ConditionTrue, condition.LastTransitionTime.Time
 		}
 	}
-	return time.Time{}, false
+	return false, time.Time{}
+}
+
+// IsReady reports whether a node is Ready.
+func IsReady(node *corev1.Node) bool {
+	ready, _ := Readiness(node)
+	return ready
 }
 
 // IsOpen reports whether a node is Ready and takes new pods.
 func IsOpen(node *corev1.Node) bool {
-	_, ready := readySince(node)
-	return ready && !node.Spec.Unschedulable && node.DeletionTimestamp == nil
+	return IsReady(node) && !node.Spec.Unschedulable && node.DeletionTimestamp == nil
 }
+
+const labelComputeType = "eks.amazonaws.com/compute-type"
+
+// IsFargate reports whether Fargate made the node. Such a node runs only the pod that it was made for.
+func IsFargate(node *corev1.Node) bool { return node.Labels[labelComputeType] == "fargate" }
+
+// IsAutoMode reports whether EKS Auto Mode made the node.
+func IsAutoMode(node *corev1.Node) bool { return node.Labels[labelComputeType] == "auto" }
 
 // NewestCreation returns when the newest of the nodes was created, or the zero time if there are none.
 func NewestCreation(nodes []*corev1.Node) time.Time {

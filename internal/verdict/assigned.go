@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/nodewake/nodewake/internal/cluster"
+	"github.com/nodewake/nodewake/internal/nodemodel"
 	"github.com/nodewake/nodewake/internal/text"
 )
 
@@ -45,7 +46,7 @@ func (q *inquiry) concludeAssigned() Verdict {
 	case err == nil && node == nil:
 		return found(NodeMissing, "the pod is assigned to node %s, which does not exist, and no node is added for such a pod", name).
 			withFix("create the pod again without spec.nodeName").verdict(Blocked)
-	case err == nil && !isReady(node):
+	case err == nil && !nodemodel.IsReady(node):
 		return found(NodeNotReady, "the pod is assigned to node %s, which is not ready", name).
 			withFix("see the conditions in: kubectl describe node %s", name).verdict(Blocked)
 	case !q.exists:
@@ -89,10 +90,4 @@ func (q *inquiry) scheduledAt() time.Time {
 		}
 	}
 	return q.now
-}
-
-func isReady(node *corev1.Node) bool {
-	return slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
-		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
-	})
 }

@@ -1,6 +1,7 @@
 package wake
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -9,6 +10,7 @@ import (
 	"github.com/nodewake/nodewake/internal/autoscaler"
 	"github.com/nodewake/nodewake/internal/fit"
 	"github.com/nodewake/nodewake/internal/health"
+	"github.com/nodewake/nodewake/internal/nodemodel"
 )
 
 // settleTime is how long a node that has become Ready may still lose taints and gain labels.
@@ -50,7 +52,7 @@ func (d *decision) readSupply(pods []*pod) supply {
 	for _, node := range d.Snapshot.Nodes.Value {
 		g, instance := groupOf[node], starting[node]
 		arriving := wanted[g] && d.addArriving(&s, g, node, instance)
-		if !arriving && !node.Spec.Unschedulable && !readySince(node).IsZero() {
+		if !arriving && !node.Spec.Unschedulable && nodemodel.IsReady(node) {
 			d.addRunning(&s, g, node, shapes)
 		}
 		if wanted[g] && instance == nil && !arriving {
@@ -82,9 +84,10 @@ func (d *decision) comingRoom(g *group, step Step, nodes int) *room {
 
 // addArriving adds a node that is not yet what it will be. It reports whether the node should count for nothing else.
 func (d *decision) addArriving(s *supply, g *group, node *corev1.Node, instance *health.Instance) bool {
-	ready := readySince(node)
-	notReady, settling := instance != nil && instance.Stage == health.NotReady, !ready.IsZero() && d.now.Sub(ready) < settleTime
-	lacksDevice := !ready.IsZero() && d.lacksDevice(g, node, instance)
+	ready, since := nodemodel.Readiness(node)
+	notReady := instance != nil && instance.Stage == health.NotReady
+	settling := ready && d.now.Sub(cmp.Or(since, node.CreationTimestamp.Time)) < settleTime
+	lacksDevice := ready && d.lacksDevice(g, node, instance)
 	if node.Spec.Unschedulable || instance != nil && instance.Overdue || !notReady && !settling && !lacksDevice {
 		return false
 	}
@@ -175,17 +178,4 @@ func (d *decision) usedOn(node *corev1.Node, g *group, counts func(*corev1.Pod) 
 
 func realNode(node *corev1.Node, g *group, used corev1.ResourceList) *fit.Node {
 	return &fit.Node{Labels: node.Labels, Taints: node.Spec.Taints, Allocatable: g.withDevices(node.Status.Allocatable), Daemons: used}
-}
-
-// readySince is zero for a node that is not Ready.
-func readySince(node *corev1.Node) time.Time {
-	for _, c := range node.Status.Conditions {
-		if c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue {
-			if c.LastTransitionTime.IsZero() {
-				return node.CreationTimestamp.Time
-			}
-			return c.LastTransitionTime.Time
-		}
-	}
-	return time.Time{}
 }
