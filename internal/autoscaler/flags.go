@@ -35,6 +35,11 @@ func (f Flags) Last(name string) string {
 	return ""
 }
 
+// List reads a flag that may be repeated, and may hold several values with commas between them.
+func (f Flags) List(name string) []string {
+	return strings.FieldsFunc(strings.Join(f[name], ","), func(r rune) bool { return r == ',' })
+}
+
 // Enabled returns the value of a boolean flag.
 func (f Flags) Enabled(name string, byDefault bool) bool {
 	if on, err := strconv.ParseBool(f.Last(name)); err == nil {
@@ -50,4 +55,15 @@ func (f Flags) StartupTaints() []string { return slices.Concat(f["startup-taint"
 // From 1.36 it does without one. The minor version is 0 if it is unknown.
 func (f Flags) NeedsLiveNode(minor uint) bool {
 	return minor < 36 && f.Enabled("enable-csi-node-aware-scheduling", false)
+}
+
+// The flag that makes the autoscaler look at DRA claims, and the minor versions that added it and that locked it on.
+const (
+	DRAFlag                    = "enable-dynamic-resource-allocation"
+	DRASince, DRAAlwaysOnSince = 32, 35
+)
+
+// SeesDeviceClaims reports whether the autoscaler takes DRA claims into account. An unknown version, 0, counts as a new one.
+func (f Flags) SeesDeviceClaims(minor uint) bool {
+	return minor == 0 || minor >= DRAAlwaysOnSince || minor >= DRASince && f.Enabled(DRAFlag, false)
 }

@@ -10,13 +10,8 @@ import (
 	"github.com/nodewake/nodewake/internal/autoscaler"
 )
 
-const (
-	draFlag = "enable-dynamic-resource-allocation"
-	// The minor versions that added the flag, and that locked it on.
-	draSince, draAlwaysOnSince = 32, 35
-)
-
 func checkFlags(c *check, a *autoscaler.Deployment) {
+	minor := c.minorOf(a)
 	report := func(severity Severity, message, change string) {
 		c.report(severity, a.Name, message, c.editAutoscaler(a, change))
 	}
@@ -32,17 +27,17 @@ func checkFlags(c *check, a *autoscaler.Deployment) {
 	if limit, _ := strconv.Atoi(a.Flags.Last("max-nodes-total")); limit > 0 && c.canRead(c.Nodes.Err) && len(c.Nodes.Value) >= limit {
 		report(Error, fmt.Sprintf("The cluster has reached --max-nodes-total=%d, so no group wakes.", limit), "Raise the limit")
 	}
-	if a.Flags.NeedsLiveNode(c.minorOf(a)) && slices.ContainsFunc(c.modelled, canRestAtZero) {
+	if a.Flags.NeedsLiveNode(minor) && slices.ContainsFunc(c.modelled, canRestAtZero) {
 		report(Error, "With --enable-csi-node-aware-scheduling the autoscaler needs a CSINode for each group, and has none for an "+
 			"empty group on AWS. Such a group does not wake.", "Remove the flag")
 	}
-	if c.minorOf(a) >= draAlwaysOnSince && !a.Flags.Enabled(draFlag, true) {
-		report(Error, "From version 1.35 the autoscaler does not start with --"+draFlag+"=false.", "Remove the flag")
+	if minor >= autoscaler.DRAAlwaysOnSince && !a.Flags.Enabled(autoscaler.DRAFlag, true) {
+		report(Error, "From version 1.35 the autoscaler does not start with --"+autoscaler.DRAFlag+"=false.", "Remove the flag")
 	}
 	usesDRA := func(g *group) bool { return g.Device() != "" && c.onlyThroughDRA(g, g.Device()) }
-	if minor := c.minorOf(a); !c.seesDeviceClaims(a) && slices.ContainsFunc(c.modelled, usesDRA) {
-		change := "Add --" + draFlag + "=true"
-		if minor < draSince {
+	if !a.Flags.SeesDeviceClaims(minor) && slices.ContainsFunc(c.modelled, usesDRA) {
+		change := "Add --" + autoscaler.DRAFlag + "=true"
+		if minor < autoscaler.DRASince {
 			change = "Upgrade the cluster and the autoscaler"
 		}
 		report(Warning, "The autoscaler ignores claims for DRA devices, so it adds no node when all devices are in use.", change)
@@ -53,9 +48,3 @@ func canRestAtZero(g *group) bool { return g.minSize() == 0 && g.scales() }
 
 // minorOf is the Deployment's minor version. Where that is unknown it is the cluster's, or else 0.
 func (f *facts) minorOf(a *autoscaler.Deployment) uint { return cmp.Or(a.Minor, f.clusterMinor()) }
-
-// seesDeviceClaims reports whether the autoscaler takes DRA claims into account. An unknown version counts as a new one.
-func (f *facts) seesDeviceClaims(a *autoscaler.Deployment) bool {
-	minor := f.minorOf(a)
-	return minor == 0 || minor >= draAlwaysOnSince || minor >= draSince && a.Flags.Enabled(draFlag, false)
-}

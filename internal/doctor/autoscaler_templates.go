@@ -21,7 +21,7 @@ func checkNodeCache(c *check, a *autoscaler.Deployment, groups []*group) {
 	for _, g := range groups {
 		switch {
 		case !canRestAtZero(g):
-		case g.Device() != "" && c.plugins.HasDRADriver(g.Device()) && c.seesDeviceClaims(a):
+		case g.Device() != "" && c.plugins.HasDRADriver(g.Device()) && a.Flags.SeesDeviceClaims(c.minorOf(a)):
 			withDRA = append(withDRA, g.Name)
 		case g.CustomKubelet():
 			withUserData = append(withUserData, g.Name)

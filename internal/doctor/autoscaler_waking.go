@@ -7,6 +7,7 @@ import (
 	"github.com/nodewake/nodewake/internal/autoscaler"
 	"github.com/nodewake/nodewake/internal/config"
 	"github.com/nodewake/nodewake/internal/steering"
+	"github.com/nodewake/nodewake/internal/text"
 )
 
 // checkWakeFlags reports the flags that keep nodewake from waking a group in seconds.
@@ -49,7 +50,7 @@ func (f *facts) leftOutByChart(a *autoscaler.Deployment) bool {
 }
 
 func (c *check) reportGap(severity Severity, a *autoscaler.Deployment, effect string, gap steering.FlagGap) {
-	c.report(severity, a.Name, effect+gap.Cost+".", c.editAutoscaler(a, strings.ToUpper(gap.Fix[:1])+gap.Fix[1:]))
+	c.report(severity, a.Name, effect+gap.Cost+".", c.editAutoscaler(a, text.Capitalize(gap.Fix)))
 }
 
 // checkSteering reports the causes that only the running syncer can see.

@@ -9,12 +9,12 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	ekstypes "github.com/aws/aws-sdk-go-v2/service/eks/types"
-	"k8s.io/apimachinery/pkg/util/duration"
 
 	"github.com/nodewake/nodewake/internal/cloud"
 	"github.com/nodewake/nodewake/internal/cluster"
 	"github.com/nodewake/nodewake/internal/config"
 	"github.com/nodewake/nodewake/internal/health"
+	"github.com/nodewake/nodewake/internal/text"
 )
 
 // launches reports each group that cannot deliver a working node, going by the snapshot's group health.
@@ -53,9 +53,8 @@ func checkLastLaunch(c *check, g *group) {
 	if failure == nil {
 		return
 	}
-	age := max(c.Now.Sub(failure.Time), 0)
-	severity, message := Error, fmt.Sprintf("The group's last launch failed, %s ago: %s.", duration.HumanDuration(age), failure.Message)
-	switch fallback := c.fallbackFor(g); {
+	severity, message := Error, fmt.Sprintf("The group's last launch failed, %s ago: %s.", text.Age(failure.Time, c.Now), failure.Message)
+	switch age, fallback := c.Now.Sub(failure.Time), c.fallbackFor(g); {
 	case age >= 24*time.Hour:
 		severity = Info
 	case age >= time.Hour:
@@ -104,7 +103,7 @@ func checkStartingInstances(c *check, g *group) {
 		if g.Health.Has(problem.Reason) {
 			severity = Error
 		}
-		c.reportOn(g, severity, sentence(problem.Message), c.instanceFix(instance))
+		c.reportOn(g, severity, text.Sentence(problem.Message), c.instanceFix(instance))
 	}
 }
 
@@ -134,7 +133,7 @@ func checkProblem(c *check, g *group, problem health.Problem) {
 	case problem.Reason == health.BackedOff:
 		// A recent failure of the group has its own finding, which says more.
 		if failure := g.Health.LastFailure; failure == nil || c.Now.Sub(failure.Time) > time.Hour {
-			c.reportOn(g, Error, sentence(problem.Message),
+			c.reportOn(g, Error, text.Sentence(problem.Message),
 				advise("Repair the cause. The autoscaler tries again after 5 to 30 minutes, or when it restarts"))
 		}
 	case problem.Reason == health.AtMaximum:
@@ -156,6 +155,3 @@ func checkMaximum(c *check, g *group) {
 	}
 	c.reportOn(g, severity, message, c.resizeGroup(advise("If it should grow, raise the maximum"), g, maxSize, maximum+1))
 }
-
-// sentence makes a sentence of a clause.
-func sentence(clause string) string { return strings.ToUpper(clause[:1]) + clause[1:] + "." }

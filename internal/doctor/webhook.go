@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
-	"k8s.io/apimachinery/pkg/util/duration"
 
 	"github.com/nodewake/nodewake/internal/cluster"
 	"github.com/nodewake/nodewake/internal/config"
@@ -83,7 +82,7 @@ func checkInventory(c *check) {
 		case inv.Fresh(c.Now):
 			return
 		default:
-			problem = "The inventory is " + duration.HumanDuration(c.Now.Sub(inv.Time)) + " old"
+			problem = "The inventory is " + text.Age(inv.Time, c.Now) + " old"
 		}
 	}
 	c.report(Warning, inventory.Name, problem+", so the webhook gives pods a preference where it would pin them.",

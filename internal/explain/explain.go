@@ -67,7 +67,7 @@ func (e Explainer) Explain(subjects []Subject) Report {
 	judge := &verdict.Judge{Snapshot: e.Snapshot, Inventory: e.Inventory, Routing: e.Cluster}
 	for _, subject := range subjects {
 		if !subject.Live {
-			judge.Peers = append(judge.Peers, fit.PodIdentity{Namespace: subject.Pod.Namespace, Labels: subject.Pod.Labels})
+			judge.Peers = append(judge.Peers, fit.IdentityOf(subject.Pod))
 		}
 	}
 	report := Report{}

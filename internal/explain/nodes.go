@@ -86,7 +86,7 @@ func needsOwnNode(pod *corev1.Pod) bool {
 	return len(relations.HostPorts) > 0 || slices.ContainsFunc(relations.AntiAffinity, func(term corev1.PodAffinityTerm) bool {
 		own := fit.Term{PodAffinityTerm: term, Namespace: pod.Namespace}
 		// With mismatchLabelKeys, a term is about the pods of other replica groups.
-		return len(term.MismatchLabelKeys) == 0 && own.MaySelect(fit.PodIdentity{Namespace: pod.Namespace, Labels: pod.Labels})
+		return len(term.MismatchLabelKeys) == 0 && own.MaySelect(fit.IdentityOf(pod))
 	})
 }
 

@@ -97,16 +97,11 @@ func (m *Manifests) Over(cluster routing.Cluster) routing.Cluster {
 	return cluster
 }
 
-func firstOf[T any](lookups ...routing.Lookup[T]) routing.Lookup[T] {
+func firstOf[T any](first, second routing.Lookup[T]) routing.Lookup[T] {
 	return func(namespace, name string) *T {
-		for _, lookup := range lookups {
-			if lookup == nil {
-				continue
-			}
-			if object := lookup(namespace, name); object != nil {
-				return object
-			}
+		if object := first.Find(namespace, name); object != nil {
+			return object
 		}
-		return nil
+		return second.Find(namespace, name)
 	}
 }

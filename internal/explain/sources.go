@@ -34,7 +34,9 @@ type Sources struct {
 
 // Explain returns a report even with an error, which says that nothing is known of the groups.
 func (s *Sources) Explain(ctx context.Context, subjects []Subject) (Report, error) {
-	s.published = sync.OnceValues(func() (*inventory.Inventory, error) { return readPublished(ctx, s.Source.Kube, s.InventoryNamespaces) })
+	s.published = sync.OnceValues(func() (*inventory.Inventory, error) {
+		return s.Source.PublishedInventory(ctx, s.InventoryNamespaces...)
+	})
 	first := s.Source.Gather(ctx, cluster.Request{Config: s.Config, Parts: s.firstParts(subjects)})
 	defer s.warn(first)
 
@@ -123,19 +125,4 @@ func (s *Sources) warn(snapshot *cluster.Snapshot) {
 	} else if s.Source.Kube.Err != nil && s.Config.UsesNamespaceSelector() {
 		s.Log.Warn("namespace labels are not counted", "error", kube.ErrNoCluster)
 	}
-}
-
-func readPublished(ctx context.Context, client cluster.Read[*kube.Client], namespaces []string) (*inventory.Inventory, error) {
-	if client.Err != nil {
-		return nil, client.Err
-	}
-	var failure error
-	for _, namespace := range namespaces {
-		found, err := kube.ConfigMaps.In(namespace).Named(inventory.Name).List(ctx, client.Value)
-		if len(found) > 0 {
-			return inventory.Decode(found[0])
-		}
-		failure = cmp.Or(failure, err)
-	}
-	return nil, cmp.Or(failure, fmt.Errorf("there is no ConfigMap %s; nodewake sync --namespace publishes it", inventory.Name))
 }

@@ -46,6 +46,11 @@ type PodIdentity struct {
 	Labels    map[string]string `json:"labels,omitempty"`
 }
 
+// IdentityOf returns a pod's namespace and labels.
+func IdentityOf(pod *corev1.Pod) PodIdentity {
+	return PodIdentity{Namespace: pod.Namespace, Labels: pod.Labels}
+}
+
 // Term is a pod affinity or anti-affinity term, with the namespace of the pod that has it.
 type Term struct {
 	corev1.PodAffinityTerm

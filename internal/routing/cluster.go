@@ -13,7 +13,8 @@ import (
 // Lookup finds an object, or returns nil. A nil Lookup finds nothing.
 type Lookup[T any] func(namespace, name string) *T
 
-func (l Lookup[T]) find(namespace, name string) *T {
+// Find calls the lookup, which may be nil.
+func (l Lookup[T]) Find(namespace, name string) *T {
 	if l == nil {
 		return nil
 	}
@@ -41,7 +42,7 @@ type Cluster struct {
 
 // NamespaceLabels returns a namespace's labels or, if it is unknown, the one that every namespace has.
 func (c *Cluster) NamespaceLabels(name string) map[string]string {
-	if namespace := c.Namespaces.find("", name); namespace != nil {
+	if namespace := c.Namespaces.Find("", name); namespace != nil {
 		return namespace.Labels
 	}
 	return map[string]string{corev1.LabelMetadataName: name}
@@ -67,12 +68,12 @@ func (c *Cluster) claimsDevice(pod *corev1.Pod, classes []string) bool {
 // DeviceRequests returns what one of a pod's DRA claims asks for. It is empty if the claim or its template is unknown.
 func (c *Cluster) DeviceRequests(namespace string, reference corev1.PodResourceClaim) []resourcev1.DeviceRequest {
 	if name := reference.ResourceClaimName; name != nil {
-		if claim := c.DeviceClaims.find(namespace, *name); claim != nil {
+		if claim := c.DeviceClaims.Find(namespace, *name); claim != nil {
 			return claim.Spec.Devices.Requests
 		}
 	}
 	if name := reference.ResourceClaimTemplateName; name != nil {
-		if template := c.DeviceClaimTemplates.find(namespace, *name); template != nil {
+		if template := c.DeviceClaimTemplates.Find(namespace, *name); template != nil {
 			return template.Spec.Spec.Devices.Requests
 		}
 	}

@@ -24,7 +24,7 @@ type verification struct {
 // Verify says how the pin's selector and tolerations could strand the pod, going by the inventory.
 // The hazard is empty if they could not. The message is a clause whose subject is the pod.
 func Verify(pod *corev1.Pod, pin *Additions, cluster *Cluster, inv *inventory.Inventory) (Hazard, string) {
-	if claims := countClaims(pod); claims > maxClaims {
+	if claims := CountClaims(pod); claims > MaxClaims {
 		return UnknownVolume, fmt.Sprintf("it mounts %d claims, which may be more than a node of the pool can attach", claims)
 	}
 	v := verification{pod: pod, pin: pin, inv: inv, volumes: cluster.PodVolumes(pod)}

@@ -193,7 +193,7 @@ func TestAPinNeedsThePlaceOfEachVolume(t *testing.T) {
 	ephemeral := func(spec string) string {
 		return `volumes: [{name: v, ephemeral: {volumeClaimTemplate: {spec: {` + spec + `}}}}]`
 	}
-	many := strings.Repeat("{persistentVolumeClaim: {claimName: any}}, ", maxClaims+1)
+	many := strings.Repeat("{persistentVolumeClaim: {claimName: any}}, ", MaxClaims+1)
 	pinCase{inZoneA, "volumes: [" + many + "]", UnknownVolume}.check(t, "shop", cluster)
 	pinCase{inEachZone, mounts("now"), ""}.check(t, "shop", cluster)
 	pinCase{inZoneA, ephemeral("storageClassName: any"), ""}.check(t, "shop", cluster)

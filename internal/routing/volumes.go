@@ -12,10 +12,11 @@ import (
 	"github.com/nodewake/nodewake/internal/fit"
 )
 
-// maxClaims is how many volumes a pod may mount before a node's limit, which nodewake does not know, comes into question.
-const maxClaims = 16
+// MaxClaims is how many volumes a pod may mount before a node's limit, which nodewake does not know, comes into question.
+const MaxClaims = 16
 
-func countClaims(pod *corev1.Pod) (claims int) {
+// CountClaims counts the volumes of a pod that come from a claim.
+func CountClaims(pod *corev1.Pod) (claims int) {
 	for i := range pod.Spec.Volumes {
 		if source := &pod.Spec.Volumes[i]; source.PersistentVolumeClaim != nil || source.Ephemeral != nil {
 			claims++
@@ -79,7 +80,7 @@ func (c *Cluster) ephemeralClaim(pod *corev1.Pod, source *corev1.Volume) fit.Vol
 // ClaimVolume says where a claim lets a pod run. The claim need not exist yet.
 func (c *Cluster) ClaimVolume(claim *corev1.PersistentVolumeClaim) fit.Volume {
 	if claim.Spec.VolumeName != "" {
-		if volume := c.Volumes.find("", claim.Spec.VolumeName); volume != nil {
+		if volume := c.Volumes.Find("", claim.Spec.VolumeName); volume != nil {
 			return fit.BoundVolume(claim.Name, volume)
 		}
 	}

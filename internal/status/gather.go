@@ -15,7 +15,6 @@ import (
 	"github.com/nodewake/nodewake/internal/cluster"
 	"github.com/nodewake/nodewake/internal/config"
 	"github.com/nodewake/nodewake/internal/inventory"
-	"github.com/nodewake/nodewake/internal/kube"
 )
 
 // Options say what a report is to hold.
@@ -67,10 +66,16 @@ func Gather(ctx context.Context, source *cluster.Source, cfg *config.Config, opt
 		facts.DeviceClaims, facts.DeviceClaimTemplates = claims.DeviceClaims, claims.DeviceClaimTemplates
 	}
 	if facts.NodeGroups.Err != nil {
-		in.Published = readPublished(ctx, source, facts.Now)
-	} else if in.Skipped = source.SkippedGroups(ctx, cfg); options.Since > 0 {
-		facts.Parts |= cluster.Activities
-		facts.Activities = readHistories(ctx, source.AWS.Value.Clients, facts.NodeGroups.Value, facts.Now.Add(-options.Since).Add(-lookBack))
+		// Without a fresh inventory, the report says that groups at zero are missing.
+		if published, err := source.PublishedInventory(ctx, source.OwnNamespace); err == nil && published.Fresh(facts.Now) {
+			in.Published = published
+		}
+	} else {
+		in.Skipped = source.SkippedGroups(ctx, cfg)
+		if options.Since > 0 {
+			facts.Parts |= cluster.Activities
+			facts.Activities = readHistories(ctx, source.AWS.Value.Clients, facts.NodeGroups.Value, facts.Now.Add(-options.Since).Add(-lookBack))
+		}
 	}
 	in.Snapshot = cluster.New(facts)
 	return in, nil
@@ -91,19 +96,4 @@ func readHistories(
 		byGroup[g.Name] = activities
 	})
 	return byGroup
-}
-
-// readPublished returns nil unless there is a fresh inventory. The report then says that groups at zero are missing.
-func readPublished(ctx context.Context, source *cluster.Source, now time.Time) *inventory.Inventory {
-	if source.Kube.Err != nil {
-		return nil
-	}
-	found, err := kube.ConfigMaps.In(source.OwnNamespace).Named(inventory.Name).List(ctx, source.Kube.Value)
-	if err != nil || len(found) == 0 {
-		return nil
-	}
-	if published, err := inventory.Decode(found[0]); err == nil && published.Fresh(now) {
-		return published
-	}
-	return nil
 }

@@ -80,7 +80,8 @@ func (b *builder) idleNode(node *corev1.Node) IdleNode {
 		keepers = append(keepers, Keeper{Reason: AutoscalerInactive, Message: "an autoscaler that is not scaling"})
 	}
 	g := s.GroupOf(node)
-	timeoutKnown := g != nil && (len(s.Autoscaler.Deployments) > 0 || hasTimeoutTag(g))
+	// A group's tag overrules the autoscaler's flag.
+	timeoutKnown := g != nil && (len(s.Autoscaler.Deployments) > 0 || g.Tags[autoscaler.UnneededTime.Tag()] != "")
 	switch {
 	case removal.Begun && !inactive:
 		idle.State = Removing
@@ -99,11 +100,6 @@ func (b *builder) idleNode(node *corev1.Node) IdleNode {
 		idle.TimeoutSeconds, idle.GoesAt = new(int64(removal.After.Seconds())), removal.At.UTC()
 	}
 	return idle
-}
-
-// hasTimeoutTag reports whether the group's timeout is the same whatever the autoscaler's flag is.
-func hasTimeoutTag(g *cluster.Group) bool {
-	return g.Tags[autoscaler.Key{Kind: autoscaler.Option, Name: "scaledownunneededtime"}.Tag()] != ""
 }
 
 // foldKeepers gives the pods that keep a node in the same way one entry.

@@ -8,8 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"k8s.io/apimachinery/pkg/util/duration"
-
 	"github.com/nodewake/nodewake/internal/inventory"
 	"github.com/nodewake/nodewake/internal/steering"
 	"github.com/nodewake/nodewake/internal/text"
@@ -177,7 +175,7 @@ func (r *Report) describeUnread(u Unread) string {
 
 func (r *Report) some(names []string) string { return text.Some(names, r.limit(len(names), maxNames)) }
 
-func (r *Report) age(of time.Time) string { return duration.HumanDuration(max(r.Time.Sub(of), 0)) }
+func (r *Report) age(of time.Time) string { return text.Age(of, r.Time) }
 
 // tally writes counts as "3 Blocked, 1 Wakes", from the highest.
 func tally[K ~string](counts map[K]int) string {

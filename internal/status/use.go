@@ -4,16 +4,14 @@ import (
 	"cmp"
 	"maps"
 	"slices"
-	"strings"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/nodewake/nodewake/internal/accelerator"
 	"github.com/nodewake/nodewake/internal/fit"
+	"github.com/nodewake/nodewake/internal/workload"
 )
 
 // Workload is a pod's controller, or the pod itself if it has none.
@@ -30,16 +28,8 @@ func (w Workload) compare(other Workload) int {
 }
 
 func workloadOf(pod *corev1.Pod) Workload {
-	owner := metav1.GetControllerOfNoCopy(pod)
-	if owner == nil {
-		return Workload{Namespace: pod.Namespace, Kind: "Pod", Name: pod.Name}
-	}
-	// A Deployment names each ReplicaSet after itself and the hash in its pods' labels.
-	hash := pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey]
-	if name, found := strings.CutSuffix(owner.Name, "-"+hash); found && owner.Kind == "ReplicaSet" {
-		return Workload{Namespace: pod.Namespace, Kind: "Deployment", Name: name}
-	}
-	return Workload{Namespace: pod.Namespace, Kind: owner.Kind, Name: owner.Name}
+	kind, name := workload.Of(pod)
+	return Workload{Namespace: pod.Namespace, Kind: kind, Name: name}
 }
 
 // Use is what one workload runs on a group.

@@ -40,7 +40,7 @@ type FlagGap struct {
 func WakeGaps(flags autoscaler.Flags, minor uint) []FlagGap {
 	var gaps []FlagGap
 	// A value that comes from a variable may be empty.
-	if !slices.ContainsFunc(listFlag(flags, "bypassed-scheduler-names"), func(name string) bool { return !strings.Contains(name, "$") }) {
+	if !slices.ContainsFunc(flags.List("bypassed-scheduler-names"), func(name string) bool { return !strings.Contains(name, "$") }) {
 		gaps = append(gaps, FlagGap{
 			Reason: NoBypass, Blocks: true, Fix: "add --bypassed-scheduler-names=" + SchedulerName,
 			Cost: "a GPU pod waits 30s before a node is asked for, and each group without capacity costs about a minute",
@@ -52,7 +52,7 @@ func WakeGaps(flags autoscaler.Flags, minor uint) []FlagGap {
 			Cost: "each new pod waits " + delay + ", and each stand-in would wait as long again",
 		})
 	}
-	if allowed := listFlag(flags, "allowed-scheduler-names"); len(allowed) > 0 {
+	if allowed := flags.List("allowed-scheduler-names"); len(allowed) > 0 {
 		needed := []string{corev1.DefaultSchedulerName, SchedulerName}
 		if missing := slices.DeleteFunc(needed, func(name string) bool { return slices.Contains(allowed, name) }); len(missing) > 0 {
 			names := strings.Join(missing, ",")
@@ -104,11 +104,6 @@ func Allowed(setup *autoscaler.Setup) State {
 		}
 	}
 	return State{Reason: Steering}
-}
-
-// listFlag reads a flag that may be repeated, and may hold several values with commas between them.
-func listFlag(flags autoscaler.Flags, name string) []string {
-	return strings.FieldsFunc(strings.Join(flags[name], ","), func(r rune) bool { return r == ',' })
 }
 
 // durationFlag returns -1 for a value that cannot be read, such as a variable.

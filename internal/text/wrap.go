@@ -4,8 +4,10 @@ package text
 import (
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/mitchellh/go-wordwrap"
+	"k8s.io/apimachinery/pkg/util/duration"
 )
 
 // Width is the width of a report.
@@ -37,3 +39,17 @@ func Some(names []string, most int) string {
 func Clause(message string) string {
 	return strings.TrimSuffix(strings.Join(strings.Fields(message), " "), ".")
 }
+
+// Capitalize needs a clause that begins with a plain word, since a name must not get a capital letter.
+func Capitalize(clause string) string {
+	if clause == "" {
+		return ""
+	}
+	return strings.ToUpper(clause[:1]) + clause[1:]
+}
+
+// Sentence makes a sentence of such a clause.
+func Sentence(clause string) string { return Capitalize(clause) + "." }
+
+// Age writes the time from then until now as kubectl does. It is never negative, since clocks differ.
+func Age(then, now time.Time) string { return duration.HumanDuration(max(now.Sub(then), 0)) }

@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/nodewake/nodewake/internal/accelerator"
 	"github.com/nodewake/nodewake/internal/cluster"
@@ -26,39 +27,44 @@ type deviceClaims struct {
 
 // checkDeviceClaims reads the pod's DRA claims, and finds one that keeps it off every node.
 func (q *inquiry) checkDeviceClaims() *finding {
-	namespace := q.object.Namespace
 	for _, reference := range q.object.Spec.ResourceClaims {
 		q.devices.any = true
-		kind, name := "ResourceClaim", reference.ResourceClaimName
-		var spec *resourcev1.ResourceClaimSpec
-		if name == nil {
-			kind, name = "ResourceClaimTemplate", cmp.Or(reference.ResourceClaimTemplateName, new(""))
-			if find := q.Routing.DeviceClaimTemplates; find != nil && find(namespace, *name) != nil {
-				spec = &find(namespace, *name).Spec.Spec
-			}
-		} else if find := q.Routing.DeviceClaims; find != nil && find(namespace, *name) != nil {
-			claim := find(namespace, *name)
-			if spec = &claim.Spec; isOnOneNode(claim) {
-				q.passedOver = found(ClaimInUse, "the ResourceClaim %s has its devices on one node, so a new node would not help", *name).
-					withFix("make room on that node, or give the pod a claim of its own from a ResourceClaimTemplate")
-			}
-		}
-		switch {
+		switch kind, name, spec := q.findDeviceClaim(reference); {
 		case spec != nil:
 			q.devices.add(spec.Devices.Requests)
 		case q.Snapshot.ReferenceErr(cluster.DeviceReferences) != nil:
 			q.devices.selective = true
-			q.doubt(found(NotChecked, "the %s %s could not be read", kind, *name))
+			q.doubt(found(NotChecked, "the %s %s could not be read", kind, name))
 			return nil
 		default:
-			return found(ClaimMissing, "the pod needs the %s %s, which does not exist", kind, *name).
-				withFix("create the %s %s in the namespace %s", kind, *name, namespace)
+			return found(ClaimMissing, "the pod needs the %s %s, which does not exist", kind, name).
+				withFix("create the %s %s in the namespace %s", kind, name, q.object.Namespace)
 		}
 	}
 	if q.devices.selective {
 		q.doubt(found(NotChecked, "only a live node can show whether its devices match the pod's DRA claim"))
 	}
 	return nil
+}
+
+// findDeviceClaim returns a nil spec if the claim or its template is not found. It notes a claim that is tied to one node.
+func (q *inquiry) findDeviceClaim(reference corev1.PodResourceClaim) (kind, name string, spec *resourcev1.ResourceClaimSpec) {
+	if reference.ResourceClaimName == nil {
+		name = ptr.Deref(reference.ResourceClaimTemplateName, "")
+		if template := q.Routing.DeviceClaimTemplates.Find(q.object.Namespace, name); template != nil {
+			spec = &template.Spec.Spec
+		}
+		return "ResourceClaimTemplate", name, spec
+	}
+	name = *reference.ResourceClaimName
+	if claim := q.Routing.DeviceClaims.Find(q.object.Namespace, name); claim != nil {
+		spec = &claim.Spec
+		if isOnOneNode(claim) {
+			q.passedOver = found(ClaimInUse, "the ResourceClaim %s has its devices on one node, so a new node would not help", name).
+				withFix("make room on that node, or give the pod a claim of its own from a ResourceClaimTemplate")
+		}
+	}
+	return "ResourceClaim", name, spec
 }
 
 func isOnOneNode(claim *resourcev1.ResourceClaim) bool {
@@ -95,28 +101,22 @@ func (d *deviceClaims) shortfall(node *fit.Node) *finding {
 	return nil
 }
 
-// simulatesDRA reports whether the autoscaler looks at claims. It always does from 1.35.
-func (q *inquiry) simulatesDRA() bool {
-	minor := q.autoscaler.Minor
-	return minor == 0 || minor >= 35 || minor >= 32 && q.autoscaler.Flags.Enabled("enable-dynamic-resource-allocation", false)
-}
-
 const installDriver = "install the vendor's DRA driver"
 
 // checkDevicesWake says why the autoscaler would not grow the group for a pod with DRA claims.
 // It knows a group's devices only from a live node, so an empty group needs a stand-in from the syncer.
 func (q *inquiry) checkDevicesWake(c *candidate) *finding {
-	switch {
+	switch seesClaims := q.autoscaler.Flags.SeesDeviceClaims(q.autoscaler.Minor); {
 	case !q.devices.any:
 		return nil
-	case !q.simulatesDRA() && c.entry.Ready:
+	case !seesClaims && c.entry.Ready:
 		c.doubt = found(DeviceClaim, "this autoscaler ignores DRA claims, so it adds no node while one has CPU and memory to spare").
 			withFix("run Cluster Autoscaler 1.35 or later")
 		return nil
 	case c.entry.Ready && !c.entry.Health.DRADriver && len(q.devices.counts) > 0:
 		c.doubt = found(DeviceClaim, "no DRA driver for the group's devices is among the cluster's DaemonSets").withFix(installDriver)
 		return nil
-	case !q.simulatesDRA(), c.entry.Ready:
+	case !seesClaims, c.entry.Ready:
 		return nil
 	}
 	const (

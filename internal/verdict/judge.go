@@ -6,13 +6,13 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/duration"
 
 	"github.com/nodewake/nodewake/internal/autoscaler"
 	"github.com/nodewake/nodewake/internal/cluster"
 	"github.com/nodewake/nodewake/internal/fit"
 	"github.com/nodewake/nodewake/internal/inventory"
 	"github.com/nodewake/nodewake/internal/routing"
+	"github.com/nodewake/nodewake/internal/text"
 )
 
 // Judge gives the verdicts for one moment. It is for one goroutine.
@@ -133,9 +133,7 @@ func (q *inquiry) age() time.Duration {
 	return 0
 }
 
-func (q *inquiry) ago(t time.Time) string {
-	return duration.HumanDuration(max(q.now.Sub(t), 0)) + " ago"
-}
+func (q *inquiry) ago(t time.Time) string { return text.Age(t, q.now) + " ago" }
 
 // describePod is a fix that points to the pod's events.
 func (q *inquiry) describePod() string {

@@ -70,17 +70,14 @@ func (q *inquiry) checkPriority() *finding {
 
 func (q *inquiry) checkScheduler() *finding {
 	name := cmp.Or(q.object.Spec.SchedulerName, corev1.DefaultSchedulerName)
-	listedIn := func(flag string) []string {
-		return strings.FieldsFunc(strings.Join(q.autoscaler.Flags[flag], ","), func(r rune) bool { return r == ',' })
-	}
 	const fix = "check that the scheduler %s runs, or add it to the autoscaler's --bypassed-scheduler-names"
-	switch allowed := listedIn("allowed-scheduler-names"); {
+	switch allowed := q.autoscaler.Flags.List("allowed-scheduler-names"); {
 	case len(allowed) > 0 && !slices.Contains(allowed, name):
 		return found(OtherScheduler, "the autoscaler ignores the pods of the scheduler %s", name).
 			withFix("add %s to the autoscaler's --allowed-scheduler-names", name)
 	case q.marked():
 		return nil
-	case slices.Contains(listedIn("bypassed-scheduler-names"), name) && !q.hasOtherMark():
+	case slices.Contains(q.autoscaler.Flags.List("bypassed-scheduler-names"), name) && !q.hasOtherMark():
 		return nil
 	case name == corev1.DefaultSchedulerName && q.age() < markedWithin:
 		return nil

@@ -32,7 +32,7 @@ type neighbours struct {
 // findNeighbours looks at the running pods, if they can bear on this one.
 func (q *inquiry) findNeighbours() {
 	const parts = cluster.Nodes | cluster.AllPods | cluster.DaemonSets
-	relations, self := fit.RelationsOf(&q.object.Spec), identityOf(q.object)
+	relations, self := fit.RelationsOf(&q.object.Spec), fit.IdentityOf(q.object)
 	concerned := len(relations.Affinity)+len(relations.AntiAffinity)+len(relations.Spread) > 0 ||
 		q.schedulerSaid("existing pods anti-affinity") ||
 		q.Inventory != nil && slices.ContainsFunc(q.Inventory.AntiAffinities, func(t fit.Term) bool {
@@ -77,7 +77,7 @@ func (q *inquiry) addRepellers() {
 		}
 	}
 	for i := range q.repellers {
-		if r := &q.repellers[i]; q.selects(&r.term, identityOf(q.object)) && !q.replaces(r.pod) {
+		if r := &q.repellers[i]; q.selects(&r.term, fit.IdentityOf(q.object)) && !q.replaces(r.pod) {
 			q.neighbours.forbid(r.term.TopologyKey, r.pod, r.node)
 		}
 	}
@@ -101,13 +101,13 @@ func (q *inquiry) addSelectedPods() {
 	n := q.neighbours
 	awaited := !q.exists && slices.ContainsFunc(q.Peers, func(peer fit.PodIdentity) bool { return q.allSelect(n.affinity, peer) })
 	for _, pod := range q.Snapshot.Pods.Value {
-		node, meetsAll := q.node(pod.Spec.NodeName), q.allSelect(n.affinity, identityOf(pod))
+		node, meetsAll := q.node(pod.Spec.NodeName), q.allSelect(n.affinity, fit.IdentityOf(pod))
 		if node == nil {
 			awaited = awaited || meetsAll
 			continue
 		}
 		for i := range n.antiAffinity {
-			if t := &n.antiAffinity[i]; q.selects(t, identityOf(pod)) && !q.replaces(pod) {
+			if t := &n.antiAffinity[i]; q.selects(t, fit.IdentityOf(pod)) && !q.replaces(pod) {
 				n.forbid(t.TopologyKey, pod, node)
 			}
 		}
@@ -117,7 +117,7 @@ func (q *inquiry) addSelectedPods() {
 			}
 		}
 	}
-	selectsItself := q.allSelect(n.affinity, identityOf(q.object))
+	selectsItself := q.allSelect(n.affinity, fit.IdentityOf(q.object))
 	if n.first = len(n.wanted) == 0 && (selectsItself || awaited); n.first && !selectsItself {
 		q.doubt(found(PodAffinity, "the pod must run near another pod that has no node yet"))
 	}

@@ -2,14 +2,13 @@ package verdict
 
 import (
 	"slices"
-	"strings"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/nodewake/nodewake/internal/fit"
+	"github.com/nodewake/nodewake/internal/workload"
 )
 
 // term is an affinity term that can be matched exactly.
@@ -62,13 +61,6 @@ func (q *inquiry) replaces(pod *corev1.Pod) bool {
 	if q.exists || pod.Namespace != q.object.Namespace {
 		return false
 	}
-	workload := pod.Name
-	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {
-		workload = strings.TrimSuffix(owner.Name, "-"+pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey])
-	}
-	return workload == q.object.Name
-}
-
-func identityOf(pod *corev1.Pod) fit.PodIdentity {
-	return fit.PodIdentity{Namespace: pod.Namespace, Labels: pod.Labels}
+	_, name := workload.Of(pod)
+	return name == q.object.Name
 }

@@ -4,9 +4,9 @@ package verdict
 
 import (
 	"fmt"
-	"strings"
 
 	"github.com/nodewake/nodewake/internal/cluster"
+	"github.com/nodewake/nodewake/internal/text"
 )
 
 // State is the short answer. Its values are public.
@@ -79,13 +79,5 @@ func (f *finding) after(words string) *finding {
 }
 
 func (f *finding) verdict(state State) Verdict {
-	return Verdict{State: state, Reason: f.reason, Message: capitalise(f.message) + ".", Fix: capitalise(f.fix)}
-}
-
-// capitalise needs a clause that begins with a plain word, since a name must not get a capital letter.
-func capitalise(clause string) string {
-	if clause == "" {
-		return ""
-	}
-	return strings.ToUpper(clause[:1]) + clause[1:]
+	return Verdict{State: state, Reason: f.reason, Message: text.Sentence(f.message), Fix: text.Capitalize(f.fix)}
 }

@@ -285,7 +285,8 @@ func TestOtherPods(t *testing.T) {
 		"room in a group at its maximum": {inFull("", ""), Running, NodeHasRoom, "Node n", true, false},
 		"no room":                        {inFull("", takesGPU), Blocked, AtMaximum, "", true, false},
 		"room that its own replica has": {
-			inFull("", `[{metadata: {namespace: ml, labels: {pod-template-hash: abc}, ownerReferences: [{name: p-abc, controller: true}]},
+			inFull("", `[{metadata: {namespace: ml, labels: {pod-template-hash: abc},
+  ownerReferences: [{kind: ReplicaSet, name: p-abc, controller: true}]},
   spec: {nodeName: "n", containers: [{resources: {requests: {nvidia.com/gpu: 1}}}]}}]`), Running, NodeHasRoom, "", true, false,
 		},
 		"room by preemption":       {inFull("priority: 5", takesGPU), Running, NodeHasRoom, "", true, false},

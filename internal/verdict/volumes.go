@@ -13,23 +13,16 @@ import (
 	"github.com/nodewake/nodewake/internal/autoscaler"
 	"github.com/nodewake/nodewake/internal/cluster"
 	"github.com/nodewake/nodewake/internal/fit"
+	"github.com/nodewake/nodewake/internal/routing"
 )
-
-// surelyAttached is how many volumes a node can attach beside its root disk and its network interfaces, on all usual types.
-const surelyAttached = 16
 
 // checkVolumes finds a claim that keeps the pod off every node. Where a volume lets it run is part of the fit to a node.
 func (q *inquiry) checkVolumes(volumes []fit.Volume) *finding {
-	claims := 0
-	for i := range q.object.Spec.Volumes {
-		if source := &q.object.Spec.Volumes[i]; source.PersistentVolumeClaim != nil || source.Ephemeral != nil {
-			claims++
-		}
-	}
+	claims := routing.CountClaims(q.object)
 	if claims > len(volumes) {
 		q.doubt(found(NotChecked, "the pod's volume claims could not be read"))
 	}
-	if claims > surelyAttached {
+	if claims > routing.MaxClaims {
 		q.doubt(found(NotChecked, "the pod mounts %d claims, which may be more than a node can attach", claims))
 	}
 	if q.schedulerSaid("did not have enough free storage") {
