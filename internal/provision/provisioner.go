@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
-	"strings"
 	"time"
 
 	ekstypes "github.com/aws/aws-sdk-go-v2/service/eks/types"
@@ -55,7 +54,8 @@ func (p *Provisioner) Pass(ctx context.Context) (*Plan, error) {
 	}
 	planner := decide(snapshot, p.Options, state)
 	plan := planner.plan
-	if plan.Applied = !p.DryRun && snapshot.Config.Mode != config.Audit; !plan.Applied {
+	plan.Applied = !p.DryRun && snapshot.Config.Mode != config.Audit
+	if !plan.Applied {
 		return plan, nil
 	}
 	// A step counts against the behavior before it is taken, so that no restart can outpace that.
@@ -75,9 +75,13 @@ func (p *Provisioner) Pass(ctx context.Context) (*Plan, error) {
 		return plan, err
 	}
 	if slices.ContainsFunc(plan.Actions, func(a *Action) bool { return a.Verb == Create && a.Done }) {
-		if snapshot, err = p.gather(ctx); err != nil {
-			return plan, err
+		// The new groups' tags depend on Kubernetes too, but what was read of that is still good.
+		facts := snapshot.Facts
+		facts.NodeGroups = p.Source.Read(ctx, cluster.Request{Config: facts.Config, Parts: cluster.ManagedGroups}).NodeGroups
+		if facts.NodeGroups.Err != nil {
+			return plan, facts.NodeGroups.Err
 		}
+		snapshot = cluster.New(facts)
 	}
 	p.tagNewGroups(ctx, plan, snapshot.Groups)
 	return plan, nil
@@ -92,7 +96,10 @@ func (p *Provisioner) gather(ctx context.Context) (*cluster.Snapshot, error) {
 	// Failed launches matter only to a pod that waits, and cost a call for each group.
 	if len(s.Waiting) > 0 {
 		inDemand := s.InDemand()
-		p.Source.AddLaunches(ctx, s, func(g *cluster.Group) bool { return strings.HasPrefix(g.Name, catalog.NamePrefix) || inDemand(g) })
+		p.Source.AddLaunches(ctx, s, func(g *cluster.Group) bool {
+			_, ours := catalog.Owner(g.Group)
+			return ours || inDemand(g)
+		})
 	}
 	needed := cmp.Or(s.Pods.Err, s.Nodes.Err, s.DaemonSets.Err, s.Namespaces.Err, s.VolumeClaims.Err, s.Volumes.Err)
 	switch {
