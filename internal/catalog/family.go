@@ -140,10 +140,12 @@ func chooseSizes(named string, resources config.SizeRange, env Environment) ([]O
 		if family != cmp.Or(named, cloud.Family(from.Name)) && !related {
 			continue
 		}
-		if exists = true; offer.BareMetal || !within(resources, offer.InstanceType) {
+		exists = true
+		if offer.BareMetal || !within(resources, offer.InstanceType) {
 			continue
 		}
-		if inRange = true; len(offer.in(env.Subnets)) > 0 {
+		inRange = true
+		if len(offer.in(env.Subnets)) > 0 {
 			families[family] = append(families[family], offer)
 		}
 	}
@@ -174,8 +176,8 @@ func nearest(families map[string][]Offer, r config.SizeRange, from *cloud.Instan
 	ratio := func(t *cloud.InstanceType) float64 { return float64(t.MemoryMiB<<20) / float64(t.VCPUs) }
 	wanted, stated := ratio(from), false
 	for _, bounds := range []config.Quantities{r.Limits, r.Requests} {
-		if cpu, stored := bounds[corev1.ResourceCPU], bounds[corev1.ResourceMemory]; cpu.Sign() > 0 && stored.Sign() > 0 {
-			wanted, stated = stored.AsApproximateFloat64()/cpu.AsApproximateFloat64(), true
+		if cpu, memory := bounds[corev1.ResourceCPU], bounds[corev1.ResourceMemory]; cpu.Sign() > 0 && memory.Sign() > 0 {
+			wanted, stated = memory.AsApproximateFloat64()/cpu.AsApproximateFloat64(), true
 		}
 	}
 	if own := families[cloud.Family(from.Name)]; own != nil && !stated {

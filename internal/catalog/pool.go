@@ -117,7 +117,8 @@ func (p *Pool) add(size *Size, subnets []Subnet, version string) error {
 	if err != nil {
 		return err
 	}
-	if size.Key = size.Name; size.CapacityType != p.unsuffixed {
+	size.Key = size.Name
+	if size.CapacityType != p.unsuffixed {
 		size.Key += "/" + string(size.CapacityType)
 	}
 	byZone := map[string][]Subnet{}
@@ -131,7 +132,8 @@ func (p *Pool) add(size *Size, subnets []Subnet, version string) error {
 	for _, zone := range slices.Sorted(maps.Keys(byZone)) {
 		size.Groups = append(size.Groups, p.newSpec(size, byZone[zone], ami, version))
 	}
-	if p.Sizes = append(p.Sizes, size); size.Smallest {
+	p.Sizes = append(p.Sizes, size)
+	if size.Smallest {
 		return contradicted(p.Config.NodeSelector, size.Groups[0].Node().Labels)
 	}
 	return nil

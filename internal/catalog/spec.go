@@ -51,7 +51,8 @@ func (p *Pool) newSpec(size *Size, subnets []Subnet, ami ekstypes.AMITypes, vers
 		Types: []*cloud.InstanceType{size.InstanceType}, Launch: from.Launch, OwnLaunch: from.OwnLaunch, Image: from.Image,
 	}}
 	for _, subnet := range subnets {
-		if ng.Subnets = append(ng.Subnets, subnet.ID); !slices.Contains(spec.Zones, subnet.Zone) {
+		ng.Subnets = append(ng.Subnets, subnet.ID)
+		if !slices.Contains(spec.Zones, subnet.Zone) {
 			spec.Zones = append(spec.Zones, subnet.Zone)
 		}
 	}
@@ -132,9 +133,9 @@ func (s *Spec) settingsOf(g *cloud.Group) []setting {
 
 // Differs describes a setting of the group that is not the spec's, and that calls for a new group. It is empty if there is none.
 func (s *Spec) Differs(g *cloud.Group) string {
-	runs, err := version.ParseGeneric(aws.ToString(g.Nodegroup.Version))
-	wanted, unknown := version.ParseGeneric(aws.ToString(s.Nodegroup.Version))
-	if err == nil && unknown == nil && !g.CustomAMI() && runs.LessThan(wanted) {
+	runs, runsErr := version.ParseGeneric(aws.ToString(g.Nodegroup.Version))
+	wanted, wantedErr := version.ParseGeneric(aws.ToString(s.Nodegroup.Version))
+	if runsErr == nil && wantedErr == nil && !g.CustomAMI() && runs.LessThan(wanted) {
 		return fmt.Sprintf("its Kubernetes version is %s, not %s", runs, wanted)
 	}
 	have := s.settingsOf(g)

@@ -92,8 +92,9 @@ func (a *Action) update(ctx context.Context, clients *cloud.Clients) error {
 		}
 	}
 	if len(c.SetTaints)+len(c.RemoveTaints) > 0 {
-		input.Taints = &ekstypes.UpdateTaintsPayload{AddOrUpdateTaints: cloud.EKSTaints(c.SetTaints),
-			RemoveTaints: cloud.EKSTaints(c.RemoveTaints)}
+		input.Taints = &ekstypes.UpdateTaintsPayload{
+			AddOrUpdateTaints: cloud.EKSTaints(c.SetTaints), RemoveTaints: cloud.EKSTaints(c.RemoveTaints),
+		}
 	}
 	if c.Bounds != nil {
 		now, err := g.reread(ctx, clients)

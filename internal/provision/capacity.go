@@ -16,12 +16,10 @@ type freeCapacity struct {
 
 func (pl *pool) freeCapacity() *freeCapacity {
 	free := &freeCapacity{}
-	for _, size := range pl.sizes {
-		for _, d := range size.groups {
-			for _, g := range append([]*group{d.current}, d.predecessors...) {
-				if g != nil && g.node != nil && g.busy() {
-					free.add(pl, g)
-				}
+	for _, d := range pl.desired {
+		for _, g := range d.existing() {
+			if g.node != nil && g.busy() {
+				free.add(pl, g)
 			}
 		}
 	}

@@ -52,7 +52,8 @@ func (pl *pool) addSizesFor(waiting []*waitingPod) *growthRequest {
 	}
 	for _, existing := range pl.Groups {
 		if g := pl.groups[existing.Name]; g.pool != pl.name && g.node != nil {
-			if s.others = append(s.others, g); routing.Selects(pl.config.NodeSelector, g.node.Labels) {
+			s.others = append(s.others, g)
+			if routing.Selects(pl.config.NodeSelector, g.node.Labels) {
 				s.members = append(s.members, g)
 			}
 		}
@@ -77,8 +78,10 @@ func (s *demand) place(pod *waitingPod) {
 		})
 		return
 	}
-	if s.Now.Sub(pod.since) < arrivalTime && s.free.coming.Place(pod.Pod) != nil || s.markAwaited(pod, s.present) != nil ||
-		s.fitsElsewhere(pod) {
+	if s.Now.Sub(pod.since) < arrivalTime && s.free.coming.Place(pod.Pod) != nil {
+		return
+	}
+	if s.markAwaited(pod, s.present) != nil || s.fitsElsewhere(pod) {
 		return
 	}
 	overflows := false
@@ -114,7 +117,8 @@ func (s *demand) nextSizes(pod *waitingPod) []*poolSize {
 			continue
 		}
 		step[size] = fitting[size.Choice]
-		if fitting[size.Choice]++; slices.Contains(s.absent, size) {
+		fitting[size.Choice]++
+		if slices.Contains(s.absent, size) {
 			sizes = append(sizes, size)
 		}
 	}
@@ -148,12 +152,10 @@ func (s *demand) fitsElsewhere(pod *waitingPod) bool {
 
 // closest says what keeps the pod off the node that comes nearest to running it.
 func (s *demand) closest(pod *fit.Pod) string {
-	var closest fit.Closest[*desiredGroup]
+	var closest fit.Closest[*fit.Node]
 	for _, size := range slices.Backward(s.sizes) {
-		for _, d := range size.groups {
-			if d.node != nil {
-				closest.Consider(d, pod.Misfits(d.node))
-			}
+		for _, node := range size.nodes {
+			closest.Consider(node, pod.Misfits(node))
 		}
 	}
 	if closest.Misfits == nil {
@@ -163,7 +165,8 @@ func (s *demand) closest(pod *fit.Pod) string {
 }
 
 func (s *demand) reportUnserved(pod *waitingPod, why func() string) {
-	if s.unserved++; s.unserved <= maxPodNotes {
+	s.unserved++
+	if s.unserved <= maxPodNotes {
 		s.notePods("pod "+pod.Name(), "nothing is added: "+why())
 	}
 }

@@ -10,8 +10,9 @@ import (
 )
 
 // eventReasons are the reasons of the events for actions that are done.
-var eventReasons = map[Verb]string{Create: "Created", Update: "Updated", Close: "Closed", Reopen: "Reopened", Delete: "Deleted",
-	Tag: "Tagged"}
+var eventReasons = map[Verb]string{
+	Create: "Created", Update: "Updated", Close: "Closed", Reopen: "Reopened", Delete: "Deleted", Tag: "Tagged",
+}
 
 func (a *Action) logger(log *slog.Logger) *slog.Logger {
 	return log.With("action", a.Verb, "nodegroup", a.Group, "pool", a.Pool, "reason", a.Reason)

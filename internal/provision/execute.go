@@ -28,7 +28,8 @@ func (p *planner) execute(call func(*Action) error, announce func(*Action)) {
 		}
 		refuseTags := func(have map[string]string, cause error) {
 			if !tagsRefused[a.Pool] {
-				tagsRefused[a.Pool], p.plan.Notes = true, append(p.plan.Notes, p.pool(a.Pool).refuseTags(have, cause))
+				tagsRefused[a.Pool] = true
+				p.plan.Notes = append(p.plan.Notes, p.pool(a.Pool).refuseTags(have, cause))
 			}
 		}
 		switch err := p.attempt(a, call, refuseTags); {

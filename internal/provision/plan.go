@@ -76,7 +76,9 @@ func decide(snapshot *cluster.Snapshot, options Options, state *State) *planner 
 	var all []*pool
 	for _, listed := range p.Provisioned {
 		pl := p.newPool(listed, cmp.Or(state.Pools[listed.Config.Name], &PoolState{}))
-		if all, stored[pl.name] = append(all, pl), pl.stored; pl.err == nil {
+		all = append(all, pl)
+		stored[pl.name] = pl.stored
+		if pl.err == nil {
 			p.pools = append(p.pools, pl)
 			pl.chooseSizes(waiting[pl.name])
 		}
@@ -85,7 +87,8 @@ func decide(snapshot *cluster.Snapshot, options Options, state *State) *planner 
 
 	// Only the actions tell how much room the quota lacks. If groups must give way for it, the actions are planned again.
 	notes := len(p.plan.Notes)
-	if p.reconcileAll(); p.makeRoom() {
+	p.reconcileAll()
+	if p.makeRoom() {
 		p.plan.Actions, p.plan.Notes = p.plan.Actions[:0], p.plan.Notes[:notes]
 		p.reconcileAll()
 	}
@@ -93,7 +96,8 @@ func decide(snapshot *cluster.Snapshot, options Options, state *State) *planner 
 	p.limitCreations()
 	for _, pl := range all {
 		report := pl.report()
-		p.plan.Pools, p.plan.MaxVCPUs = append(p.plan.Pools, report), p.plan.MaxVCPUs+report.MaxVCPUs
+		p.plan.Pools = append(p.plan.Pools, report)
+		p.plan.MaxVCPUs += report.MaxVCPUs
 	}
 	return p
 }

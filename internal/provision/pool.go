@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/nodewake/nodewake/internal/catalog"
 	"github.com/nodewake/nodewake/internal/config"
 	"github.com/nodewake/nodewake/internal/provision/pace"
@@ -22,6 +24,8 @@ type pool struct {
 	stored *PoolState
 	// sizes is ordered by choice, and then from the smallest.
 	sizes []*poolSize
+	// desired holds the groups of all sizes, in the same order.
+	desired []*desiredGroup
 	// leftovers are the pool's groups that its catalog no longer has.
 	leftovers []*group
 	up, down  pace.Rules
@@ -54,28 +58,30 @@ func (pl *pool) chooseSizes(waiting []*waitingPod) {
 
 // matchGroups finds each spec's groups. It fails if one cannot be read, so that nothing is decided on partial facts.
 func (pl *pool) matchGroups() error {
-	matched := map[*group]bool{}
+	matched := sets.New[*group]()
 	for _, listed := range pl.catalog.Sizes {
 		size := &poolSize{Size: listed, offered: pl.stored.Offered[listed.Key]}
 		for _, spec := range listed.Groups {
-			d := &desiredGroup{spec: spec, current: pl.groups[spec.Name]}
+			d := &desiredGroup{spec: spec, size: size, current: pl.groups[spec.Name]}
 			if d.ours() && d.current.pool != pl.name {
 				return fmt.Errorf("node group %q belongs to pool %q: rename one of the pools", spec.Name, d.current.pool)
 			}
 			for _, old := range spec.Predecessors {
-				matched[pl.groups[old.Name]], d.predecessors = true, append(d.predecessors, pl.groups[old.Name])
+				d.predecessors = append(d.predecessors, pl.groups[old.Name])
 			}
-			matched[d.current], size.groups = true, append(size.groups, d)
+			matched.Insert(d.existing()...)
+			size.groups = append(size.groups, d)
 		}
 		pl.sizes = append(pl.sizes, size)
+		pl.desired = append(pl.desired, size.groups...)
 	}
 	for _, existing := range pl.Groups {
 		// A group that EKS would not describe has no tags to go by, and may be a successor of any name.
 		switch g := pl.groups[existing.Name]; {
-		case !matched[g] && g.pool != pl.name && (g.Nodegroup != nil || !catalog.MayBelongTo(g.Name, pl.name)):
+		case !matched.Has(g) && g.pool != pl.name && (g.Nodegroup != nil || !catalog.MayBelongTo(g.Name, pl.name)):
 		case g.Unread() != nil:
 			return fmt.Errorf("node group %q cannot be read: %w", g.Name, g.Unread())
-		case !matched[g]:
+		case !matched.Has(g):
 			pl.leftovers = append(pl.leftovers, g)
 		}
 	}

@@ -48,7 +48,8 @@ func (p *planner) sortActions() {
 			continue
 		}
 		at := place{zone: len(a.size.owned()) + zones[a.size]}
-		if zones[a.size]++; a.urgency == forSmallest {
+		zones[a.size]++
+		if a.urgency == forSmallest {
 			at.choice = a.size.Choice
 		}
 		places[a] = at

@@ -10,29 +10,26 @@ import (
 func (pl *pool) reconcile() {
 	pl.working = pl.countWorking()
 	next := pl.nextReplacement()
-	for _, size := range pl.sizes {
-		for _, d := range size.groups {
-			wanted := size.kept && !d.givesWay
-			switch g := d.current; {
-			case g == nil && size.kept && (d == next || !slices.ContainsFunc(d.predecessors, (*group).usable)):
-				pl.create(d, size, d == next)
-			case g == nil:
-			case !d.ours():
-				pl.noteTaken(g, size.kept)
-			case pl.isStuck(g, wanted):
-			case wanted:
-				pl.keep(g, pl.settingsFor(d, size, g), size.reason)
+	for _, d := range pl.desired {
+		switch g := d.current; {
+		case g == nil && d.size.kept && (d == next || !slices.ContainsFunc(d.predecessors, (*group).usable)):
+			pl.create(d, d == next)
+		case g == nil:
+		case !d.ours():
+			pl.noteTaken(g, d.size.kept)
+		case pl.isStuck(g, d.wanted()):
+		case d.wanted():
+			pl.keep(g, pl.settingsFor(d, g), d.size.reason)
+		default:
+			pl.retireUnused(g, d)
+		}
+		for _, old := range d.predecessors {
+			switch {
+			case pl.isStuck(old, false):
+			case d.wanted():
+				pl.replace(old, d)
 			default:
-				pl.retireUnused(g, d, size)
-			}
-			for _, old := range d.predecessors {
-				switch {
-				case pl.isStuck(old, false):
-				case wanted:
-					pl.replace(old, d, size)
-				default:
-					pl.retireUnused(old, d, size)
-				}
+				pl.retireUnused(old, d)
 			}
 		}
 	}
@@ -40,25 +37,27 @@ func (pl *pool) reconcile() {
 	pl.addMissingTags()
 }
 
-func (pl *pool) countWorking() (count int) {
+func (pl *pool) countWorking() int {
 	groups := slices.Clone(pl.owned[pl.name])
-	for _, size := range pl.sizes {
-		for _, d := range size.groups {
-			if g := d.current; g != nil && !d.ours() && routing.Selects(pl.config.GroupLabels(), g.Nodegroup.Labels) {
-				groups = append(groups, g)
-			}
+	for _, d := range pl.desired {
+		if g := d.current; g != nil && !d.ours() && pl.hasPoolLabels(g) {
+			groups = append(groups, g)
 		}
 	}
 	return len(slices.DeleteFunc(groups, func(g *group) bool { return !g.working() }))
 }
 
-func (pl *pool) create(d *desiredGroup, size *poolSize, successor bool) {
-	a := &Action{Verb: Create, Group: d.spec.Name, Pool: pl.name, Reason: size.reason, spec: d.spec, size: size}
+func (pl *pool) hasPoolLabels(g *group) bool {
+	return routing.Selects(pl.config.GroupLabels(), g.Nodegroup.Labels)
+}
+
+func (pl *pool) create(d *desiredGroup, successor bool) {
+	a := &Action{Verb: Create, Group: d.spec.Name, Pool: pl.name, Reason: d.size.reason, spec: d.spec, size: d.size}
 	switch {
 	case successor:
 		old := d.predecessors[0]
 		a.urgency, a.Reason = forSuccessor, "it replaces "+old.Name+": "+d.spec.Differs(old.Group.Group)
-	case size.Smallest:
+	case d.size.Smallest:
 		a.urgency = forSmallest
 	case d.awaited:
 		a.urgency = forPod
@@ -71,7 +70,7 @@ func (pl *pool) create(d *desiredGroup, size *poolSize, successor bool) {
 func (pl *pool) noteTaken(g *group, wanted bool) {
 	switch {
 	case !wanted:
-	case routing.Selects(pl.config.GroupLabels(), g.Nodegroup.Labels):
+	case pl.hasPoolLabels(g):
 		pl.note(pl.name, g.Name, "is left alone: it has the name and the labels of the pool's group, but the provisioner did not create it")
 	default:
 		pl.problem(pl.name, g.Name, "cannot be created: a group that the provisioner did not create has its name")
@@ -79,11 +78,11 @@ func (pl *pool) noteTaken(g *group, wanted bool) {
 }
 
 // settingsFor returns the settings for one of a spec's groups.
-func (pl *pool) settingsFor(d *desiredGroup, size *poolSize, g *group) settings {
+func (pl *pool) settingsFor(d *desiredGroup, g *group) settings {
 	want := settingsOf(d.spec.Nodegroup)
-	want.labels = pl.catalog.Labels(size.InstanceType, g.CapacityType())
+	want.labels = pl.catalog.Labels(d.size.InstanceType, g.CapacityType())
 	// When the pool gets a new first choice, the old one holds minNodes until the new one can.
-	if size.Choice > 0 && pl.config.Provision.MinNodes > 0 && !pl.firstChoiceIsReady() {
+	if d.size.Choice > 0 && pl.config.Provision.MinNodes > 0 && !pl.firstChoiceIsReady() {
 		want.bounds.Min = min(settingsOf(g.Nodegroup).bounds.Min, want.bounds.Max)
 	}
 	return want
@@ -94,13 +93,13 @@ func (pl *pool) firstChoiceIsReady() bool {
 }
 
 // retireUnused retires a group whose size the pool gives up, or that gives way to a better choice.
-func (pl *pool) retireUnused(g *group, d *desiredGroup, size *poolSize) {
+func (pl *pool) retireUnused(g *group, d *desiredGroup) {
 	switch {
 	case d.givesWay:
 		pl.retireUnlessLast(g, closedIdle, "the quota of node groups is short, and another pool lacks a better choice")
 	// While one zone is open it would count for the size, and bring back the others.
-	case g.closing == "" || !size.has((*group).open):
-		pl.retireUnlessLast(g, closedIdle, size.reason)
+	case g.closing == "" || !d.size.has((*group).open):
+		pl.retireUnlessLast(g, closedIdle, d.size.reason)
 	}
 }
 

@@ -69,7 +69,7 @@ func (pl *pool) mayTry(size *poolSize) bool {
 // present one. Each node then counts as the cheapest of these sizes that holds its pods.
 func packedPrice(pods []*fit.Pod, favoured *poolSize, present []*poolSize) (total int64) {
 	usable := append([]*poolSize{favoured}, present...)
-	nodes := nodesOf(usable...)
+	nodes := nodesOf(usable)
 	var packer fit.Packer
 	for _, pod := range pods {
 		if at := slices.IndexFunc(nodes, pod.Fits); at >= 0 {
@@ -79,8 +79,8 @@ func packedPrice(pods []*fit.Pod, favoured *poolSize, present []*poolSize) (tota
 	for _, bin := range packer.Bins() {
 		cheapest := int64(math.MaxInt64)
 		for _, size := range usable {
-			if price := size.VCPUs + deviceWeight*catalog.Devices(size.InstanceType); price < cheapest &&
-				slices.ContainsFunc(nodesOf(size), bin.FitsOn) {
+			price := size.VCPUs + deviceWeight*catalog.Devices(size.InstanceType)
+			if price < cheapest && slices.ContainsFunc(size.nodes, bin.FitsOn) {
 				cheapest = price
 			}
 		}
@@ -92,7 +92,7 @@ func packedPrice(pods []*fit.Pod, favoured *poolSize, present []*poolSize) (tota
 // podsToPack returns a sample of the pool's pods from the largest, without those that go on the nodes that minNodes pays for.
 func (pl *pool) podsToPack(waiting []*waitingPod) []*fit.Pod {
 	sample, all := pl.packablePods(waiting)
-	nodes := nodesOf(pl.choice(0)...)
+	nodes := nodesOf(pl.choice(0))
 	if all == 0 || len(nodes) == 0 {
 		return nil
 	}
@@ -101,7 +101,7 @@ func (pl *pool) podsToPack(waiting []*waitingPod) []*fit.Pod {
 		pods[i] = pl.Routing.Prepare(pod)
 	}
 	var paidFor fit.Packer
-	if smallest := nodesOf(pl.sizes[0]); len(smallest) > 0 {
+	if smallest := pl.sizes[0].nodes; len(smallest) > 0 {
 		for i := range min(int(pl.config.Provision.MinNodes)*len(sample)/all, len(sample)) {
 			paidFor.Add(smallest[i%len(smallest)], 1)
 		}
@@ -109,14 +109,9 @@ func (pl *pool) podsToPack(waiting []*waitingPod) []*fit.Pod {
 	return slices.DeleteFunc(fit.LargestFirst(pods, nodes[len(nodes)-1]), func(pod *fit.Pod) bool { return paidFor.Place(pod) != nil })
 }
 
-// nodesOf returns the node of each group of the sizes that can have one.
-func nodesOf(sizes ...*poolSize) (nodes []*fit.Node) {
+func nodesOf(sizes []*poolSize) (nodes []*fit.Node) {
 	for _, size := range sizes {
-		for _, d := range size.groups {
-			if d.node != nil {
-				nodes = append(nodes, d.node)
-			}
-		}
+		nodes = append(nodes, size.nodes...)
 	}
 	return nodes
 }

@@ -15,17 +15,11 @@ var drained = bounds{Min: 0, Max: 1}
 // replacing reports whether a successor exists and its predecessor has yet to go. A predecessor that got a node
 // at the last moment may keep it for days, and does not hold up the others.
 func (pl *pool) replacing() bool {
-	for _, size := range pl.sizes {
-		for _, d := range size.groups {
-			underWay := func(old *group) bool {
-				return !old.Is(ekstypes.NodegroupStatusDeleteFailed) && (!old.busy() || !d.current.ready())
-			}
-			if d.ours() && slices.ContainsFunc(d.predecessors, underWay) {
-				return true
-			}
-		}
-	}
-	return false
+	return slices.ContainsFunc(pl.desired, func(d *desiredGroup) bool {
+		return d.ours() && slices.ContainsFunc(d.predecessors, func(old *group) bool {
+			return !old.Is(ekstypes.NodegroupStatusDeleteFailed) && (!old.busy() || !d.current.ready())
+		})
+	})
 }
 
 // nextReplacement returns the group that is to get its successor now, or nil. One that a pod waits for goes first.
@@ -33,21 +27,19 @@ func (pl *pool) nextReplacement() (next *desiredGroup) {
 	if pl.replacing() {
 		return nil
 	}
-	for _, size := range pl.sizes {
-		for _, d := range size.groups {
-			due := size.kept && !d.givesWay && d.current == nil && slices.ContainsFunc(d.predecessors, (*group).changeable) &&
-				!slices.ContainsFunc(d.predecessors, (*group).busy)
-			if due && (next == nil || d.awaited && !next.awaited) {
-				next = d
-			}
+	for _, d := range pl.desired {
+		due := d.wanted() && d.current == nil && slices.ContainsFunc(d.predecessors, (*group).changeable) &&
+			!slices.ContainsFunc(d.predecessors, (*group).busy)
+		if due && (next == nil || d.awaited && !next.awaited) {
+			next = d
 		}
 	}
 	return next
 }
 
 // replace keeps an outdated group in service until its successor is active and tagged, and then retires it.
-func (pl *pool) replace(old *group, d *desiredGroup, size *poolSize) {
-	why, want := cmp.Or(d.spec.Differs(old.Group.Group), "the pool has two such groups"), pl.settingsFor(d, size, old)
+func (pl *pool) replace(old *group, d *desiredGroup) {
+	why, want := cmp.Or(d.spec.Differs(old.Group.Group), "the pool has two such groups"), pl.settingsFor(d, old)
 	switch {
 	case d.current == nil:
 		pl.note(pl.name, old.Name, "will be replaced in its turn, once it is empty: %s", why)
@@ -81,7 +73,8 @@ func (pl *pool) reconcileLeftovers() {
 		}
 		pl.note(pl.name, g.Name, "will be deleted once it is empty and has a successor: %s", reason)
 		want := settingsOf(g.Nodegroup)
-		if want.taints = pl.catalog.Taints; g.Type() != nil {
+		want.taints = pl.catalog.Taints
+		if g.Type() != nil {
 			want.labels = pl.catalog.Labels(g.Type(), g.CapacityType())
 		}
 		if covered {
@@ -94,13 +87,14 @@ func (pl *pool) reconcileLeftovers() {
 // covers reports whether a smallest size is ready in each of the zones, as far as the pool still has those.
 func (pl *pool) covers(zones []fit.Zone) bool {
 	wanted, ready := map[string]bool{}, map[string]bool{}
-	for _, size := range pl.sizes {
-		for _, d := range size.groups {
-			for _, zone := range d.spec.Zones {
-				wanted[zone.Name] = wanted[zone.Name] || size.Smallest
-				if size.Smallest && slices.ContainsFunc(d.owned(), (*group).ready) {
-					ready[zone.Name] = true
-				}
+	for _, d := range pl.desired {
+		if !d.size.Smallest {
+			continue
+		}
+		for _, zone := range d.spec.Zones {
+			wanted[zone.Name] = true
+			if slices.ContainsFunc(d.owned(), (*group).ready) {
+				ready[zone.Name] = true
 			}
 		}
 	}

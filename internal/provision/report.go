@@ -9,6 +9,7 @@ import (
 
 	ekstypes "github.com/aws/aws-sdk-go-v2/service/eks/types"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/nodewake/nodewake/internal/text"
 )
@@ -58,14 +59,12 @@ func (pl *pool) report() PoolReport {
 			VCPUs: size.VCPUs, MemoryMiB: size.MemoryMiB, Accelerators: size.Accelerators,
 		}
 		for _, d := range size.groups {
-			name := d.spec.Name
-			if d.current != nil {
-				row.Nodes += d.current.desired()
-			} else if len(d.predecessors) > 0 {
-				name = d.predecessors[0].Name
+			name, existing := d.spec.Name, d.existing()
+			if len(existing) > 0 {
+				name = existing[0].Name
 			}
-			for _, old := range d.predecessors {
-				row.Nodes += old.desired()
+			for _, g := range existing {
+				row.Nodes += g.desired()
 			}
 			row.Groups = append(row.Groups, name)
 		}
@@ -96,17 +95,15 @@ func (p *Plan) Problems() (count int) {
 // Text renders the plan pool by pool.
 func (p *Plan) Text() string {
 	var b strings.Builder
-	told := map[string]bool{}
+	orphaned := p.poolsWithFindings()
 	for _, pool := range p.Pools {
-		told[pool.Name] = true
+		orphaned.Delete(pool.Name)
 		pool.write(&b)
 		p.writeFindings(&b, pool.Name)
 	}
-	for _, name := range p.poolsNamed() {
-		if !told[name] {
-			fmt.Fprintf(&b, "Pool %s is no longer provisioned\n", name)
-			p.writeFindings(&b, name)
-		}
+	for _, name := range sets.List(orphaned) {
+		fmt.Fprintf(&b, "Pool %s is no longer provisioned\n", name)
+		p.writeFindings(&b, name)
 	}
 	count, verb := 0, "Would make"
 	for _, a := range p.Actions {
@@ -124,15 +121,15 @@ func (p *Plan) Text() string {
 	return b.String()
 }
 
-func (p *Plan) poolsNamed() []string {
-	names := map[string]bool{}
+func (p *Plan) poolsWithFindings() sets.Set[string] {
+	names := sets.New[string]()
 	for _, a := range p.Actions {
-		names[a.Pool] = true
+		names.Insert(a.Pool)
 	}
 	for _, note := range p.Notes {
-		names[note.Pool] = true
+		names.Insert(note.Pool)
 	}
-	return slices.Sorted(maps.Keys(names))
+	return names
 }
 
 func (r *PoolReport) write(b *strings.Builder) {

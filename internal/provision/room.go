@@ -57,7 +57,8 @@ func (pl *pool) mayGiveWay(desired ...*desiredGroup) bool {
 			if d.awaited || d.givesWay || g.busy() || !g.changeable() {
 				return false
 			}
-			if owned++; g.working() {
+			owned++
+			if g.working() {
 				working++
 			}
 		}
@@ -89,14 +90,12 @@ func (p *planner) giveUpChoiceAfter(choice int) int {
 	var victim *desiredGroup
 	var worst int
 	for _, pl := range p.pools {
-		for _, size := range pl.sizes {
-			for _, d := range size.groups {
-				if !size.Smallest || size.Choice <= choice || !pl.mayGiveWay(d) {
-					continue
-				}
-				if size.Choice > worst || size.Choice == worst && victim.owned()[0].open() {
-					victim, worst = d, size.Choice
-				}
+		for _, d := range pl.desired {
+			if !d.size.Smallest || d.size.Choice <= choice || !pl.mayGiveWay(d) {
+				continue
+			}
+			if d.size.Choice > worst || d.size.Choice == worst && victim.owned()[0].open() {
+				victim, worst = d, d.size.Choice
 			}
 		}
 	}

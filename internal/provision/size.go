@@ -19,6 +19,8 @@ type poolSize struct {
 	*catalog.Size
 
 	groups []*desiredGroup
+	// nodes holds the node of each group that can have one.
+	nodes []*fit.Node
 	// offered is what real nodes of this size have shown, if any have.
 	offered corev1.ResourceList
 	// kept is set if the pool is to have the size after this pass, and reason says why it is, or why not.
@@ -33,6 +35,7 @@ type poolSize struct {
 // desiredGroup is a group that a size should have, with the groups that exist for it.
 type desiredGroup struct {
 	spec *catalog.Spec
+	size *poolSize
 	// current has the spec's name. It may be nil, or a group that the provisioner did not create.
 	current *group
 	// predecessors are the groups that current replaces, or will replace.
@@ -47,18 +50,29 @@ type desiredGroup struct {
 
 func (d *desiredGroup) ours() bool { return d.current != nil && d.current.pool != "" }
 
+// wanted reports whether the group is to exist after this pass.
+func (d *desiredGroup) wanted() bool { return d.size.kept && !d.givesWay }
+
+// existing lists the groups that exist for the spec, the current one first.
+func (d *desiredGroup) existing() []*group {
+	if d.current != nil {
+		return append([]*group{d.current}, d.predecessors...)
+	}
+	return d.predecessors
+}
+
 // owned lists the provisioner's groups for the spec, the current one first.
 func (d *desiredGroup) owned() []*group {
 	if d.ours() {
-		return append([]*group{d.current}, d.predecessors...)
+		return d.existing()
 	}
 	return d.predecessors
 }
 
 // serving returns the group that can give pods a node now. It may be nil.
 func (d *desiredGroup) serving() *group {
-	for _, g := range append([]*group{d.current}, d.predecessors...) {
-		if g != nil && g.node != nil {
+	for _, g := range d.existing() {
+		if g.node != nil {
 			return g
 		}
 	}
@@ -88,9 +102,7 @@ func (size *poolSize) has(such func(*group) bool) bool {
 	return slices.ContainsFunc(size.owned(), such)
 }
 
-func (size *poolSize) fits(pod *fit.Pod) bool {
-	return slices.ContainsFunc(size.groups, func(d *desiredGroup) bool { return d.node != nil && pod.Fits(d.node) })
-}
+func (size *poolSize) fits(pod *fit.Pod) bool { return slices.ContainsFunc(size.nodes, pod.Fits) }
 
 // title names the size for people.
 func (size *poolSize) title() string { return strings.Replace(size.Key, "/", " ", 1) }
@@ -103,29 +115,35 @@ func (pl *pool) model(size *poolSize) {
 		}
 	}
 	for _, d := range size.groups {
-		if d.current != nil && !d.ours() {
-			d.node = d.current.node
-			continue
+		d.node = pl.nextNode(d)
+		if d.node != nil {
+			size.nodes = append(size.nodes, d.node)
 		}
-		node := d.spec.Node()
-		maps.Copy(node.Allocatable, size.offered)
-		g := d.serving()
-		if g != nil {
-			labels := maps.Clone(g.node.Labels)
-			maps.DeleteFunc(labels, func(key, _ string) bool { return g.Nodegroup.Labels[key] != "" })
-			maps.Copy(labels, node.Labels)
-			offers := maps.Clone(g.node.Allocatable)
-			// An empty predecessor is about to be replaced, so only its devices tell of the next node.
-			if g == d.current && g.learned == nil {
-				maps.Copy(offers, size.offered)
-			} else if g != d.current && !g.busy() {
-				maps.DeleteFunc(node.Allocatable, func(name corev1.ResourceName, _ resource.Quantity) bool { return fit.IsExtended(name) })
-				maps.Copy(offers, node.Allocatable)
-			}
-			node.Labels, node.Allocatable = labels, offers
-		}
-		d.node = new(node.WithDaemons(pl.Daemons))
 	}
+}
+
+// nextNode combines what the spec promises with what is known of the group that serves it now.
+func (pl *pool) nextNode(d *desiredGroup) *fit.Node {
+	if d.current != nil && !d.ours() {
+		return d.current.node
+	}
+	node := d.spec.Node()
+	maps.Copy(node.Allocatable, d.size.offered)
+	if g := d.serving(); g != nil {
+		labels := maps.Clone(g.node.Labels)
+		maps.DeleteFunc(labels, func(key, _ string) bool { return g.Nodegroup.Labels[key] != "" })
+		maps.Copy(labels, node.Labels)
+		offers := maps.Clone(g.node.Allocatable)
+		if g == d.current && g.learned == nil {
+			maps.Copy(offers, d.size.offered)
+		} else if g != d.current && !g.busy() {
+			// An empty predecessor is about to be replaced, so only its devices tell of the next node.
+			maps.DeleteFunc(node.Allocatable, func(name corev1.ResourceName, _ resource.Quantity) bool { return fit.IsExtended(name) })
+			maps.Copy(offers, node.Allocatable)
+		}
+		node.Labels, node.Allocatable = labels, offers
+	}
+	return new(node.WithDaemons(pl.Daemons))
 }
 
 // rulesOut reports whether the group has failed to launch for a cause that a new group like the spec would meet too.

@@ -11,12 +11,10 @@ import (
 func (pl *pool) addMissingTags() {
 	failure, wanted := pl.stored.TagFailure, pl.catalog.UserTags
 	var lacking []*group
-	for _, size := range pl.sizes {
-		for _, d := range size.groups {
-			for _, g := range d.owned() {
-				if size.kept && g.changeable() && g.open() && len(missingTags(g.Nodegroup.Tags, wanted)) > 0 {
-					lacking = append(lacking, g)
-				}
+	for _, d := range pl.desired {
+		for _, g := range d.owned() {
+			if d.size.kept && g.changeable() && g.open() && len(missingTags(g.Nodegroup.Tags, wanted)) > 0 {
+				lacking = append(lacking, g)
 			}
 		}
 	}
@@ -27,19 +25,18 @@ func (pl *pool) addMissingTags() {
 		pl.plan.Notes = append(pl.plan.Notes, pl.tagsRefused(lacking[0].Nodegroup.Tags))
 	default:
 		for _, g := range lacking {
-			keys := slices.Sorted(maps.Keys(missingTags(g.Nodegroup.Tags, wanted)))
+			keys := missingTags(g.Nodegroup.Tags, wanted)
 			pl.act(&Action{Verb: Tag, Reason: "to give it the tags " + strings.Join(keys, ", "), target: g, tags: wanted})
 		}
 	}
 }
 
-func missingTags(have, want map[string]string) map[string]string {
-	missing := maps.Clone(want)
-	maps.DeleteFunc(missing, func(key, value string) bool {
-		had, ok := have[key]
-		return ok && had == value
+// missingTags lists the keys of the wanted tags that are absent or have another value.
+func missingTags(have, want map[string]string) []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(want)), func(key string) bool {
+		value, found := have[key]
+		return found && value == want[key]
 	})
-	return missing
 }
 
 func tagRequest(tags map[string]string) string { return requestID(Tag, fmt.Sprint(tags)) }
@@ -53,7 +50,7 @@ func (pl *pool) refuseTags(have map[string]string, cause error) Note {
 // tagsRefused is a problem only if the config itself asks for one of the missing tags.
 // A role from before tags were copied may not add any, and goes on working without them.
 func (pl *pool) tagsRefused(have map[string]string) Note {
-	keys := slices.Sorted(maps.Keys(missingTags(have, pl.catalog.UserTags)))
+	keys := missingTags(have, pl.catalog.UserTags)
 	return Note{
 		Pool: pl.name, Subject: "tags", Problem: len(missingTags(have, pl.config.Provision.Tags)) > 0, volatile: true,
 		Message: fmt.Sprintf("groups lack the tags %s, which AWS refused; the policy of nodewake iam-policy --for provision allows them: %s",
