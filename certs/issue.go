@@ -57,14 +57,13 @@ func (d secretData) renewed(host string, now time.Time) (secretData, error) {
 	next := secretData{caCertKey: d[caCertKey], caPrivateKeyKey: d[caPrivateKeyKey]}
 	ca, err := next.authority(now)
 	if err != nil {
-		if next[caCertKey], next[caPrivateKeyKey], err = sign(caTemplate(now), nil); err == nil {
-			ca, err = next.authority(now)
-		}
-		if err != nil {
-			return nil, fmt.Errorf("create a CA: %w", err)
-		}
+		ca, err = next.replaceAuthority(now)
 	}
-	if next[corev1.TLSCertKey], next[corev1.TLSPrivateKeyKey], err = sign(leafTemplate(hosts, now), ca); err != nil {
+	if err != nil {
+		return nil, fmt.Errorf("create a CA: %w", err)
+	}
+	next[corev1.TLSCertKey], next[corev1.TLSPrivateKeyKey], err = sign(leafTemplate(hosts, now), ca)
+	if err != nil {
 		return nil, fmt.Errorf("issue a certificate for %s: %w", host, err)
 	}
 	return next, nil
@@ -82,6 +81,16 @@ func (d secretData) authority(now time.Time) (*tls.Certificate, error) {
 		return nil, errors.New("ca.crt is due for renewal")
 	}
 	return &ca, nil
+}
+
+// replaceAuthority stores a new CA, and returns it.
+func (d secretData) replaceAuthority(now time.Time) (*tls.Certificate, error) {
+	certPEM, keyPEM, err := sign(caTemplate(now), nil)
+	if err != nil {
+		return nil, err
+	}
+	d[caCertKey], d[caPrivateKeyKey] = certPEM, keyPEM
+	return d.authority(now)
 }
 
 // due is true once a third of the lifetime is left, and before the lifetime begins.

@@ -73,7 +73,7 @@ func (s *secretSource) metadata(ctx context.Context, name string) (metav1.Object
 }
 
 func (s *secretSource) Run(ctx context.Context) error {
-	secrets := kube.Secrets.In(s.Namespace).Where("metadata.name=" + s.secretName()).Cache(s.Client)
+	secrets := kube.Secrets.In(s.Namespace).Named(s.secretName()).Cache(s.Client)
 	changed := daemon.NewTrigger()
 	if _, err := secrets.AddEventHandler(daemon.OnEvent(changed.Fire)); err != nil {
 		return err

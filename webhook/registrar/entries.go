@@ -13,9 +13,7 @@ import (
 	"github.com/nodewake/nodewake/internal/routing"
 )
 
-const (
-	timeoutSeconds = 5
-)
+const timeoutSeconds = 5
 
 var (
 	labelled    = exists(routing.PoolLabel)
@@ -123,30 +121,31 @@ func namespacesOf(match *config.Match) []requirement {
 // Where it cannot be told whether an earlier pool takes a pod, the pod is left out: no other
 // pool's pod may ever be refused.
 func closedTargets(cfg *config.Config) []target {
+	if cfg.Mode != config.Enforce {
+		return nil
+	}
 	var names []string
 	var elsewhere []requirement
+	var run []config.Match
 	taken := never
-	// First match wins, so build the condition from the last pool back, a run of one policy at a time.
-	for pools := cfg.Pools; len(pools) > 0 && cfg.Mode == config.Enforce; {
-		policy := pools[len(pools)-1].FailurePolicy
-		var matches []config.Match
-		for ; len(pools) > 0 && pools[len(pools)-1].FailurePolicy == policy; pools = pools[:len(pools)-1] {
-			pool := pools[len(pools)-1]
-			if policy == config.Fail {
-				names = append(names, pool.Name)
-			}
-			for _, match := range pool.Match {
-				if namespaces := namespacesOf(&match); namespaces == nil {
-					matches = append(matches, match)
-				} else if names != nil {
-					elsewhere = append(elsewhere, opposite(namespaces[0]))
-				}
+	// First match wins, so build the condition from the last pool back. Neighbours with one policy form a run, which is one term.
+	for i, pool := range slices.Backward(cfg.Pools) {
+		if pool.FailurePolicy == config.Fail {
+			names = append(names, pool.Name)
+		}
+		for _, match := range pool.Match {
+			if namespaces := namespacesOf(&match); namespaces == nil {
+				run = append(run, match)
+			} else if names != nil {
+				elsewhere = append(elsewhere, opposite(namespaces[0]))
 			}
 		}
-		if policy == config.Fail {
-			taken = anyOf(mayMatch(matches), taken)
-		} else {
-			taken = allOf(not(mayMatch(matches)), taken)
+		switch {
+		case i > 0 && cfg.Pools[i-1].FailurePolicy == pool.FailurePolicy:
+		case pool.FailurePolicy == config.Fail:
+			taken, run = anyOf(mayMatch(run), taken), nil
+		default:
+			taken, run = allOf(not(mayMatch(run)), taken), nil
 		}
 	}
 	if names == nil {

@@ -78,7 +78,7 @@ type settled struct {
 func New(options Options) *Registrar {
 	options.Log = options.Log.With("configuration", options.Name)
 	return &Registrar{
-		cache:    kube.WebhookConfigurations.Where("metadata.name=" + options.Name).Cache(options.Client),
+		cache:    kube.WebhookConfigurations.Named(options.Name).Cache(options.Client),
 		options:  options,
 		changed:  daemon.NewTrigger(),
 		writes:   rate.NewLimiter(rate.Every(2*time.Second), 10),
