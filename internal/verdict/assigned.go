@@ -41,12 +41,12 @@ func (q *inquiry) concludeAssigned() Verdict {
 	case status.Phase == corev1.PodRunning:
 		return found(OnNode, "the pod runs on node %s", name).verdict(Running)
 	}
-	err := q.need(cluster.Nodes)
+	nodesKnown := q.canRead(cluster.Nodes)
 	switch node := q.node(name); {
-	case err == nil && node == nil:
+	case nodesKnown && node == nil:
 		return found(NodeMissing, "the pod is assigned to node %s, which does not exist, and no node is added for such a pod", name).
 			withFix("create the pod again without spec.nodeName").verdict(Blocked)
-	case err == nil && !nodemodel.IsReady(node):
+	case nodesKnown && !nodemodel.IsReady(node):
 		return found(NodeNotReady, "the pod is assigned to node %s, which is not ready", name).
 			withFix("see the conditions in: kubectl describe node %s", name).verdict(Blocked)
 	case !q.exists:

@@ -13,7 +13,7 @@ import (
 func (q *inquiry) concludeNoNode() Verdict {
 	fitting := q.groupsWhere(func(c *candidate) bool { return c.fits && c.problem != nil })
 	switch uncertain := slices.IndexFunc(fitting, func(c *candidate) bool { return c.uncertain }); {
-	case q.karpenterFits() && (q.passedOver == nil || q.passedOver.reason != NotMarked):
+	case q.karpenterFits() && !q.awaitsMark():
 		return found(OtherAutoscaler, "no node group wakes for the pod, but it fits nodes that Karpenter starts").
 			withFix("see the events of the pod and of Karpenter's node pools").verdict(Unknown)
 	case q.passedOver != nil:
@@ -28,8 +28,8 @@ func (q *inquiry) concludeNoNode() Verdict {
 	}
 	switch published := q.Inventory.Autoscaler; {
 	case len(fitting) > 0:
-		return q.whyAsleep(fitting).verdict(Blocked)
-	case len(q.result.OtherNodes) > 0 && !slices.ContainsFunc(q.groups, func(c *candidate) bool { return c.nearly }):
+		return q.whyNoneWakes(fitting).verdict(Blocked)
+	case len(q.result.OtherNodes) > 0 && !slices.ContainsFunc(q.groups, func(c *candidate) bool { return c.nearMiss }):
 		return found(OtherAutoscaler, "the pod fits only %s, which have no room for it, and it is not known whether anything adds more",
 			text.Some(q.result.OtherNodes, 3)).
 			withFix("add such a node, or set sync.selfManaged if an Auto Scaling group starts them").verdict(Unknown)
@@ -54,10 +54,17 @@ func (q *inquiry) quote(c *candidate, before, between string) *finding {
 	return c.problem.after(before + q.nameGroups(same) + between)
 }
 
-// whyAsleep puts a failed launch first and a full group last, since a full group works as it should.
-func (q *inquiry) whyAsleep(fitting []*candidate) *finding {
+// whyNoneWakes puts a failed launch first and a full group last, since a full group works as it should.
+func (q *inquiry) whyNoneWakes(fitting []*candidate) *finding {
 	rank := func(c *candidate) int {
-		return slices.Index([]bool{isLaunchProblem(c.problem.reason), c.problem.reason != AtMaximum, true}, true)
+		switch c.problem.reason {
+		case NoCapacity, QuotaExceeded, SubnetFull, LaunchFailed, NodeNotJoined, NodeNotReady, DeviceMissing, BackedOff:
+			return 0
+		case AtMaximum:
+			return 2
+		default:
+			return 1
+		}
 	}
 	first := slices.MinFunc(fitting, func(a, b *candidate) int { return cmp.Compare(rank(a), rank(b)) })
 	switch {
@@ -77,11 +84,11 @@ func (q *inquiry) whyAsleep(fitting []*candidate) *finding {
 
 func (q *inquiry) whyNoFit() *finding {
 	// A group that lacks only what a node could show comes after one with a proven fault.
-	if nearly := q.groupsWhere(func(c *candidate) bool { return c.nearly }); len(nearly) > 0 {
-		if proven := slices.IndexFunc(nearly, func(c *candidate) bool { return c.problem.reason != NotSeenYet }); proven >= 0 {
-			return q.quote(nearly[proven], "no group can run the pod: on ", " it ")
+	if near := q.groupsWhere(func(c *candidate) bool { return c.nearMiss }); len(near) > 0 {
+		if proven := slices.IndexFunc(near, func(c *candidate) bool { return c.problem.reason != NotSeenYet }); proven >= 0 {
+			return q.quote(near[proven], "no group can run the pod: on ", " it ")
 		}
-		return q.quote(nearly[0], "no group wakes for the pod: on ", " it ")
+		return q.quote(near[0], "no group wakes for the pod: on ", " it ")
 	}
 	var closest fit.Closest[*candidate]
 	for _, c := range q.groups {

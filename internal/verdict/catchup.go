@@ -16,7 +16,8 @@ func (j *Judge) MissedPod(pod, caughtUp *corev1.Pod) Result {
 		return expected
 	}
 	actual := j.Pod(pod)
-	if actual.Missing |= expected.Missing; actual.State == Blocked {
+	actual.Missing |= expected.Missing
+	if actual.State == Blocked {
 		actual.Verdict = found(NotRouted, "the pod lacks its pool's tolerations, and the webhook has not added them").
 			withFix("see with nodewake doctor why the webhook missed the pod, and then create it again").verdict(Blocked)
 	}

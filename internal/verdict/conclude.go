@@ -46,7 +46,7 @@ func (q *inquiry) conclude() Verdict {
 	if v, ok := q.findRoom(); ok {
 		return v
 	}
-	if q.passedOver == nil || q.passedOver.reason != NotMarked {
+	if !q.awaitsMark() {
 		if v, ok := q.findComingNode(); ok {
 			return v
 		}
@@ -56,7 +56,7 @@ func (q *inquiry) conclude() Verdict {
 
 func (q *inquiry) concludeWithoutGroups() Verdict {
 	settingsKnown := q.autoscaler.State != inventory.AutoscalerUnread
-	if q.passedOver != nil && (q.passedOver.reason == NotMarked || q.marked() && settingsKnown) {
+	if q.awaitsMark() || q.passedOver != nil && q.marked() && settingsKnown {
 		return q.passedOver.verdict(Blocked)
 	}
 	f := found(GroupsUnread, "the node groups could not be read").
@@ -93,13 +93,13 @@ func (q *inquiry) nameGroups(groups []*candidate) string {
 // findWaking returns false if nothing would add a node for the pod.
 func (q *inquiry) findWaking() (Verdict, bool) {
 	waking := q.groupsWhere(func(c *candidate) bool { return c.fits && c.wakes })
+	sure := q.groupsWhere(func(c *candidate) bool { return c.fits && c.wakes && c.doubt == nil })
 	planned := q.groupsWhere(func(c *candidate) bool { return c.entry.Kind == inventory.Planned && c.entry.Closed == "" })
 	doubts := slices.Concat(q.generalDoubts(), q.doubts)
 	var f *finding
-	var outcome string
-	switch sure := slices.DeleteFunc(slices.Clone(waking), func(c *candidate) bool { return c.doubt != nil }); {
+	switch {
 	case len(sure) > 0:
-		f, outcome = found(GroupWakes, "the pod fits %s", q.nameGroups(sure)), ", and the autoscaler would add a node for it"
+		f = found(GroupWakes, "the pod fits %s", q.nameGroups(sure))
 		if sure[0].steered {
 			f.reason = Steered
 		}
@@ -111,24 +111,32 @@ func (q *inquiry) findWaking() (Verdict, bool) {
 	default:
 		return Verdict{}, false
 	}
+	if len(doubts) > 0 {
+		return f.inDoubt(doubts...), true
+	}
+	// The wait counts from the scheduler's mark, or from the end of the pod's delay if that came later.
+	if waited := min(q.now.Sub(q.scheduledAt()), -q.delay); q.marked() && waited > actsWithin {
+		return f.inDoubt(found(Overdue, "it has waited for %s, and no node is on its way", duration.HumanDuration(waited)).
+			withFix("%s", q.describePod())), true
+	}
+	if len(sure) > 0 {
+		f.message += ", and the autoscaler would add a node for it"
+	}
 	if q.delay > 0 {
-		outcome += " after a delay of " + duration.HumanDuration(q.delay)
+		f.message += " after a delay of " + duration.HumanDuration(q.delay)
 	}
-	if waited := min(q.now.Sub(q.scheduledAt()), -q.delay); len(doubts) == 0 && q.marked() && waited > actsWithin {
-		doubts = append(doubts, found(Overdue, "it has waited for %s, and no node is on its way", duration.HumanDuration(waited)).
-			withFix("%s", q.describePod()))
-	}
-	if len(doubts) == 0 {
-		f.message += outcome
-		return f.verdict(Wakes), true
-	}
+	return f.verdict(Wakes), true
+}
+
+// inDoubt gives Unknown, with the reason of the first doubt and the first fix that one of them has.
+func (f *finding) inDoubt(doubts ...*finding) Verdict {
 	var messages []string
-	f.reason = doubts[0].reason
+	var fix string
 	for _, doubt := range doubts {
-		messages, f.fix = append(messages, doubt.message), cmp.Or(f.fix, doubt.fix)
+		messages = append(messages, doubt.message)
+		fix = cmp.Or(fix, doubt.fix)
 	}
-	f.message += ", but " + strings.Join(messages, "; and ")
-	return f.verdict(Unknown), true
+	return found(doubts[0].reason, "%s, but %s", f.message, strings.Join(messages, "; and ")).withFix("%s", fix).verdict(Unknown)
 }
 
 // generalDoubts are those that hold for every pod.
@@ -149,8 +157,4 @@ func (q *inquiry) generalDoubts() []*finding {
 			withFix("check that nodewake sync runs, or name the cluster with --cluster"))
 	}
 	return doubts
-}
-
-func (q *inquiry) hasPool() bool {
-	return routing.Route(q.Snapshot.Config, q.object, &q.Routing, q.now).Pool != nil
 }

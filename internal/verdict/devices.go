@@ -13,12 +13,13 @@ import (
 	"github.com/nodewake/nodewake/internal/cluster"
 	"github.com/nodewake/nodewake/internal/fit"
 	"github.com/nodewake/nodewake/internal/inventory"
+	"github.com/nodewake/nodewake/internal/routing"
 	"github.com/nodewake/nodewake/internal/steering"
 )
 
 // deviceClaims is what a pod asks for through DRA.
 type deviceClaims struct {
-	any bool
+	hasClaims bool
 	// counts holds the whole accelerators that it needs at least.
 	counts map[corev1.ResourceName]int64
 	// selective is set if it asks for more than a count of whole accelerators.
@@ -28,7 +29,7 @@ type deviceClaims struct {
 // checkDeviceClaims reads the pod's DRA claims, and finds one that keeps it off every node.
 func (q *inquiry) checkDeviceClaims() *finding {
 	for _, reference := range q.object.Spec.ResourceClaims {
-		q.devices.any = true
+		q.devices.hasClaims = true
 		switch kind, name, spec := q.findDeviceClaim(reference); {
 		case spec != nil:
 			q.devices.add(spec.Devices.Requests)
@@ -104,26 +105,30 @@ func (d *deviceClaims) shortfall(node *fit.Node) *finding {
 const installDriver = "install the vendor's DRA driver"
 
 // checkDevicesWake says why the autoscaler would not grow the group for a pod with DRA claims.
-// It knows a group's devices only from a live node, so an empty group needs a stand-in from the syncer.
 func (q *inquiry) checkDevicesWake(c *candidate) *finding {
-	switch seesClaims := q.autoscaler.Flags.SeesDeviceClaims(q.autoscaler.Minor); {
-	case !q.devices.any:
+	if !q.devices.hasClaims {
 		return nil
+	}
+	switch seesClaims := q.autoscaler.Flags.SeesDeviceClaims(q.autoscaler.Minor); {
+	case seesClaims && !c.entry.Ready:
+		return q.checkStandIn(c)
 	case !seesClaims && c.entry.Ready:
 		c.doubt = found(DeviceClaim, "this autoscaler ignores DRA claims, so it adds no node while one has CPU and memory to spare").
 			withFix("run Cluster Autoscaler 1.35 or later")
-		return nil
 	case c.entry.Ready && !c.entry.Health.DRADriver && len(q.devices.counts) > 0:
 		c.doubt = found(DeviceClaim, "no DRA driver for the group's devices is among the cluster's DaemonSets").withFix(installDriver)
-		return nil
-	case !seesClaims, c.entry.Ready:
-		return nil
 	}
+	return nil
+}
+
+// checkStandIn says why the syncer would send no stand-in for the pod.
+// An empty group needs one, because the autoscaler knows a group's DRA devices only from a live node.
+func (q *inquiry) checkStandIn(c *candidate) *finding {
 	const (
 		problem = "the autoscaler sees no DRA devices in an empty group, and nodewake "
 		keepOne = "keep one node in the group"
 	)
-	_ = q.need(cluster.SteeringSignal) // The state says so if the signal could not be read.
+	signalRead := q.canRead(cluster.SteeringSignal)
 	switch state, obstacle := q.Snapshot.Steering(), steering.ObstacleOf(q.object); {
 	case c.entry.SelfManaged:
 		return found(DeviceClaim, problem+"wakes only managed groups").withFix(keepOne)
@@ -132,7 +137,7 @@ func (q *inquiry) checkDevicesWake(c *candidate) *finding {
 	case q.devices.selective:
 		c.uncertain = q.Snapshot.ReferenceErr(cluster.DeviceReferences) != nil
 		return found(DeviceClaim, problem+"wakes one only for a count of whole devices").withFix(keepOne + ", or claim devices with no selector")
-	case state.Reason == steering.Unknown || q.Snapshot.Parts&cluster.SteeringSignal == 0:
+	case !signalRead || state.Reason == steering.Unknown:
 		c.uncertain = true
 		return found(DeviceClaim, problem+"could not read whether a syncer steers it")
 	case !state.Steers():
@@ -142,7 +147,7 @@ func (q *inquiry) checkDevicesWake(c *candidate) *finding {
 		return found(DeviceClaim, problem+"found no DRA driver for its devices").withFix(installDriver)
 	case q.devices.shortfall(c.entry.Template) != nil:
 		return found(DeviceClaim, problem+"cannot ask for them, since the group's tags do not offer them").withFix(keepOne)
-	case !q.hasPool():
+	case routing.Route(q.Snapshot.Config, q.object, &q.Routing, q.now).Pool == nil:
 		return found(DeviceClaim, problem+"steers only the pods of a pool").
 			withFix("give a pool a match for the pod's device class, or " + keepOne)
 	default:

@@ -16,24 +16,30 @@ func (q *inquiry) checkExpected(c *candidate) *finding {
 	var problem *finding
 	for _, node := range q.expectedNodes(c.entry) {
 		if !c.fits && !q.pod.Fits(&node) {
+			// The real node's misfit will be shown, so this one needs no words.
 			problem = &finding{reason: NoGroupFits}
 			continue
 		}
 		misfits, neighbours := q.pod.Misfits(&node), q.checkNeighbours(&node)
-		switch {
-		case len(misfits) == 0 && neighbours == nil:
-			return q.devices.shortfall(&c.entry.Node)
-		case len(c.entry.Node.Zones) > 0 && (len(misfits) == 0 || fit.IsZoneLabel(misfits[0].Label())):
-			problem = found(WrongZone, "the autoscaler expects its next node in %s, where the pod %s",
-				node.Labels[corev1.LabelTopologyZone], cmp.Or(misfits.String(), cmp.Or(neighbours, &finding{}).message)).
-				withFix(onePerZone + ", since the autoscaler goes by a group's first zone or by one of its nodes")
-		case len(misfits) == 0:
+		switch multiZone := len(c.entry.Node.Zones) > 0; {
+		case len(misfits) > 0 && multiZone && fit.IsZoneLabel(misfits[0].Label()):
+			problem = wrongZone(&node, misfits.String())
+		case len(misfits) > 0:
+			problem = found(WrongTags, "as the autoscaler sees it, the pod %s", misfits).withFix("%s", q.tagFix(c.entry, misfits[0], true))
+		case neighbours != nil && multiZone:
+			problem = wrongZone(&node, neighbours.message)
+		case neighbours != nil:
 			problem = neighbours.after("as the autoscaler sees it, the pod ")
 		default:
-			problem = found(WrongTags, "as the autoscaler sees it, the pod %s", misfits).withFix("%s", q.tagFix(c.entry, misfits[0], true))
+			return q.devices.shortfall(&c.entry.Node)
 		}
 	}
 	return problem
+}
+
+func wrongZone(expected *fit.Node, misfit string) *finding {
+	return found(WrongZone, "the autoscaler expects its next node in %s, where the pod %s", expected.Labels[corev1.LabelTopologyZone], misfit).
+		withFix(onePerZone + ", since the autoscaler goes by a group's first zone or by one of its nodes")
 }
 
 // expectedNodes returns what the autoscaler may take for a new node: a copy of any live node, or else the group's template.

@@ -16,8 +16,8 @@ type candidate struct {
 	misfits fit.Misfits
 	// problem says why the entry does not fit or does not wake. It is nil if the cause lies with the pod alone.
 	problem *finding
-	// nearly is set if the problem is more telling than a plain misfit, though the entry does not fit.
-	nearly bool
+	// nearMiss is set if the entry does not fit, for a cause that says more than a plain misfit.
+	nearMiss bool
 	// uncertain is set if the problem may not hold.
 	uncertain bool
 	// doubt is why an entry that fits and wakes may still not serve the pod.
@@ -35,7 +35,8 @@ func (q *inquiry) judgeEntries() {
 		switch entry := &q.Inventory.Entries[i]; {
 		case entry.Kind == inventory.Group:
 			q.groups = append(q.groups, q.judgeGroup(entry))
-		case !q.pod.Fits(&entry.Node) || q.devices.shortfall(&entry.Node) != nil:
+		case !q.fitsEmpty(&entry.Node):
+			continue
 		case entry.Kind == inventory.Planned:
 			planned = cmp.Or(planned, entry)
 		case !slices.Contains(q.result.OtherNodes, entry.Name):
@@ -50,14 +51,16 @@ func (q *inquiry) judgeEntries() {
 	}
 }
 
+// fitsEmpty reports whether the pod, with its DRA claims, fits a node that runs only DaemonSets.
+func (q *inquiry) fitsEmpty(node *fit.Node) bool {
+	return q.pod.Fits(node) && q.devices.shortfall(node) == nil
+}
+
 func (q *inquiry) describe(c *candidate) Group {
 	g := Group{Name: c.entry.Name, Fits: c.fits, Wakes: c.wakes, Planned: c.entry.Kind == inventory.Planned}
-	f := cmp.Or(c.problem, c.doubt)
-	if podCause := cmp.Or(q.unschedulable, q.passedOver); c.problem == nil && podCause != nil {
-		f = podCause
-	}
-	if f != nil {
-		if g.Cause, g.Reason = f.reason, f.message; f.fix != "" && (c.fits || c.wakes || c.nearly) {
+	if f := cmp.Or(c.problem, q.unschedulable, q.passedOver, c.doubt); f != nil {
+		g.Cause, g.Reason = f.reason, f.message
+		if f.fix != "" && (c.fits || c.wakes || c.nearMiss) {
 			g.Reason += ". To fix: " + f.fix
 		}
 	}
@@ -89,13 +92,13 @@ func (q *inquiry) judgeGroup(entry *inventory.Entry) *candidate {
 		c.problem = unfit
 		return c
 	}
-	asleep := cmp.Or(q.checkHealth(c), unexpected, q.checkSettings(entry), q.checkDevicesWake(c))
-	c.wakes = asleep == nil && q.unschedulable == nil && q.passedOver == nil
+	obstacle := cmp.Or(q.checkHealth(c), unexpected, q.checkSettings(entry), q.checkDevicesWake(c))
+	c.wakes = obstacle == nil && q.unschedulable == nil && q.passedOver == nil
 	switch {
 	case c.fits:
-		c.problem = asleep
+		c.problem = obstacle
 	case c.wakes && len(c.misfits) > 0:
-		c.nearly = true
+		c.nearMiss = true
 		c.problem = found(WrongTags, "%s. The autoscaler would add a node in vain", c.misfits).withFix("%s", q.tagFix(entry, c.misfits[0], false))
 	default:
 		c.problem = unfit
@@ -106,9 +109,10 @@ func (q *inquiry) judgeGroup(entry *inventory.Entry) *candidate {
 // checkFit says why a real node of the group could not run the pod, as a clause whose subject is the pod.
 func (q *inquiry) checkFit(c *candidate) *finding {
 	entry := c.entry
-	if c.misfits = q.pod.Misfits(&entry.Node); len(c.misfits) > 0 {
+	c.misfits = q.pod.Misfits(&entry.Node)
+	if len(c.misfits) > 0 {
 		unseen := q.checkUnseen(entry, c.misfits)
-		c.nearly = unseen != nil
+		c.nearMiss = unseen != nil
 		return cmp.Or(unseen, found(NoGroupFits, "%s", c.misfits))
 	}
 	if f := q.devices.shortfall(&entry.Node); f != nil {
@@ -120,8 +124,9 @@ func (q *inquiry) checkFit(c *candidate) *finding {
 		if !q.pod.Suits(&zones[i]) {
 			continue
 		}
-		f := q.checkNeighbours(&zones[i])
-		if problem = cmp.Or(problem, f); f == nil {
+		if f := q.checkNeighbours(&zones[i]); f != nil {
+			problem = cmp.Or(problem, f)
+		} else {
 			usable++
 		}
 	}
@@ -131,7 +136,7 @@ func (q *inquiry) checkFit(c *candidate) *finding {
 	if usable < len(zones) {
 		c.doubt = found(WrongZone, "the new node may start in a zone that the pod cannot use").withFix(onePerZone)
 	}
-	c.nearly = problem != nil
+	c.nearMiss = problem != nil
 	return problem
 }
 

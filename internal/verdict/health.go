@@ -1,7 +1,6 @@
 package verdict
 
 import (
-	"slices"
 	"strings"
 	"time"
 
@@ -31,17 +30,8 @@ func (q *inquiry) checkHealth(c *candidate) *finding {
 	h := &c.entry.Health
 	last := h.LastFailure
 	if q.Inventory.Fresh(q.now) {
-		problem := (&health.Health{Problems: h.Problems}).For(q.pod)
-		// The autoscaler's status hides AWS's words, and AWS goes on trying while the group is short of an instance.
-		stillFails := problem != nil && problem.Reason == health.BackedOff && last != nil && q.now.Sub(last.Time) < time.Hour ||
-			problem == nil && last != nil && h.Unlaunched > 0 && q.now.Sub(last.Time) > health.FailureMemory
-		switch {
-		case stillFails && problem != nil:
-			return q.describeProblem(c.entry, last).after(problem.Message + "; ")
-		case stillFails:
-			return q.describeProblem(c.entry, last)
-		case problem != nil:
-			return q.describeProblem(c.entry, problem)
+		if f := q.checkProblems(c.entry); f != nil {
+			return f
 		}
 	}
 	switch message := c.entry.StuckMessage; {
@@ -64,6 +54,23 @@ func (q *inquiry) checkHealth(c *candidate) *finding {
 	return nil
 }
 
+// checkProblems finds what rules the group out at this moment, which only a fresh inventory can tell.
+func (q *inquiry) checkProblems(entry *inventory.Entry) *finding {
+	problem, last := (&health.Health{Problems: entry.Health.Problems}).For(q.pod), entry.Health.LastFailure
+	switch {
+	case problem != nil && problem.Reason == health.BackedOff && last != nil && q.now.Sub(last.Time) < time.Hour:
+		// The autoscaler's status hides AWS's words.
+		return q.describeProblem(entry, last).after(problem.Message + "; ")
+	case problem != nil:
+		return q.describeProblem(entry, problem)
+	case last != nil && entry.Health.Unlaunched > 0 && q.now.Sub(last.Time) > health.FailureMemory:
+		// AWS goes on trying while the group is short of an instance.
+		return q.describeProblem(entry, last)
+	default:
+		return nil
+	}
+}
+
 func (q *inquiry) describeProblem(entry *inventory.Entry, p *health.Problem) *finding {
 	f := &finding{reason: Reason(p.Reason), message: p.Message, fix: healthFixes[p.Reason]}
 	switch newest := entry.Health.Newest; {
@@ -75,11 +82,4 @@ func (q *inquiry) describeProblem(entry *inventory.Entry, p *health.Problem) *fi
 		f.message = newest.Problem(q.now).Message
 	}
 	return f
-}
-
-// isLaunchProblem reports whether the reason comes from an attempt to start a node.
-func isLaunchProblem(reason Reason) bool {
-	return slices.Contains([]Reason{
-		NoCapacity, QuotaExceeded, SubnetFull, LaunchFailed, NodeNotJoined, NodeNotReady, DeviceMissing, BackedOff,
-	}, reason)
 }

@@ -2,7 +2,6 @@ package verdict
 
 import (
 	"cmp"
-	"errors"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -62,7 +61,7 @@ type inquiry struct {
 	unschedulable, passedOver *finding
 	// doubts turn Wakes into Unknown.
 	doubts []*finding
-	// delay is how much longer the autoscaler ignores the pod.
+	// delay is how much longer the autoscaler ignores the pod. It is negative once that time is over.
 	delay   time.Duration
 	devices deviceClaims
 	// neighbours is nil if other pods were not looked at.
@@ -91,24 +90,16 @@ func (j *Judge) judge(pod *corev1.Pod, exists bool) Result {
 
 func (q *inquiry) doubt(f *finding) { q.doubts = append(q.doubts, f) }
 
-var errNotRead = errors.New("they were not read")
-
-// need returns why the snapshot lacks one of the parts, or nil. It notes the parts that were never asked for.
-func (q *inquiry) need(parts cluster.Parts) error {
+// canRead reports whether the snapshot has all of the parts. It notes those that were never asked for, so that a caller can read them.
+func (q *inquiry) canRead(parts cluster.Parts) bool {
 	s := q.Snapshot
 	if missing := parts &^ s.Parts; missing != 0 {
 		q.result.Missing |= missing
-		return errNotRead
+		return false
 	}
-	return cmp.Or(errIf(parts&cluster.Nodes, s.Nodes.Err), errIf(parts&cluster.AllPods, s.Pods.Err),
-		errIf(parts&cluster.DaemonSets, s.DaemonSets.Err), errIf(parts&cluster.Autoscaler, s.Deployments.Err))
-}
-
-func errIf(needed cluster.Parts, err error) error {
-	if needed == 0 {
-		return nil
-	}
-	return err
+	failed := func(part cluster.Parts, err error) bool { return parts&part != 0 && err != nil }
+	return !failed(cluster.Nodes, s.Nodes.Err) && !failed(cluster.AllPods, s.Pods.Err) &&
+		!failed(cluster.DaemonSets, s.DaemonSets.Err) && !failed(cluster.Autoscaler, s.Deployments.Err)
 }
 
 // findAutoscaler prefers what the cluster shows now to what the inventory says.
@@ -117,13 +108,16 @@ func (q *inquiry) findAutoscaler() {
 		q.seenAutoscaler = new(q.Snapshot.AutoscalerSummary())
 	}
 	q.autoscaler = *q.seenAutoscaler
-	if q.need(cluster.Autoscaler) != nil && q.Inventory != nil && q.Inventory.Autoscaler != nil {
+	if !q.canRead(cluster.Autoscaler) && q.Inventory != nil && q.Inventory.Autoscaler != nil {
 		q.autoscaler = *q.Inventory.Autoscaler
 	}
 }
 
 // marked reports whether a scheduler has tried every live node for the pod, and found none.
 func (q *inquiry) marked() bool { return q.exists && autoscaler.Unschedulable(q.object) != nil }
+
+// awaitsMark reports whether the autoscaler passes the pod over because no scheduler has marked it.
+func (q *inquiry) awaitsMark() bool { return q.passedOver != nil && q.passedOver.reason == NotMarked }
 
 // age is 0 for a template.
 func (q *inquiry) age() time.Duration {

@@ -44,7 +44,7 @@ func (q *inquiry) findNeighbours() {
 	if !concerned && !cheap {
 		return
 	}
-	if q.need(parts) != nil {
+	if !q.canRead(parts) {
 		if concerned {
 			q.doubt(found(NotChecked, "where the pod may run depends on other pods, which could not be read"))
 		}
@@ -111,14 +111,18 @@ func (q *inquiry) addSelectedPods() {
 				n.forbid(t.TopologyKey, pod, node)
 			}
 		}
-		for i := 0; meetsAll && i < len(n.affinity); i++ {
-			if value, ok := node.Labels[n.affinity[i].TopologyKey]; ok {
-				n.wanted[domain{n.affinity[i].TopologyKey, value}] = true
+		if !meetsAll {
+			continue
+		}
+		for _, t := range n.affinity {
+			if value, ok := node.Labels[t.TopologyKey]; ok {
+				n.wanted[domain{t.TopologyKey, value}] = true
 			}
 		}
 	}
 	selectsItself := q.allSelect(n.affinity, fit.IdentityOf(q.object))
-	if n.first = len(n.wanted) == 0 && (selectsItself || awaited); n.first && !selectsItself {
+	n.first = len(n.wanted) == 0 && (selectsItself || awaited)
+	if n.first && !selectsItself {
 		q.doubt(found(PodAffinity, "the pod must run near another pod that has no node yet"))
 	}
 }

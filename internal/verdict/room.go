@@ -15,12 +15,12 @@ import (
 // findRoom looks for a live node with room for a pod that no scheduler has turned down.
 // It returns false if there is surely none.
 func (q *inquiry) findRoom() (Verdict, bool) {
-	if q.marked() || q.passedOver != nil && q.passedOver.reason == NotMarked {
+	if q.marked() || q.awaitsMark() {
 		return Verdict{}, false
 	}
 	var ready []string
 	for _, entry := range q.Inventory.Entries {
-		if entry.Ready && q.pod.Fits(&entry.Node) && q.devices.shortfall(&entry.Node) == nil && !q.lacksResource(&entry) {
+		if entry.Ready && q.fitsEmpty(&entry.Node) && !q.lacksResource(&entry) {
 			ready = append(ready, entry.Name)
 		}
 	}
@@ -28,7 +28,7 @@ func (q *inquiry) findRoom() (Verdict, bool) {
 	if len(ready) == 0 && !byName && fit.RequiredAffinity(&q.object.Spec) == nil {
 		return Verdict{}, false
 	}
-	if q.need(cluster.Nodes|cluster.AllPods) != nil || q.devices.any {
+	if !q.canRead(cluster.Nodes|cluster.AllPods) || q.devices.hasClaims {
 		return found(RoomUnknown, "no node would be added for the pod, and it is not known whether %s has room for it", text.Some(ready, 3)).
 			withFix("see below why no group wakes").verdict(Unknown), len(ready) > 0
 	}
@@ -50,7 +50,7 @@ func (q *inquiry) lacksResource(entry *inventory.Entry) bool {
 // hasRoom leaves out the pods that are ending, and those that this one would preempt or replace.
 func (q *inquiry) hasRoom(node *corev1.Node) bool {
 	live := fit.Node{Labels: node.Labels, Taints: node.Spec.Taints, Allocatable: node.Status.Allocatable}
-	if !nodemodel.IsOpen(node) || node.Labels["eks.amazonaws.com/compute-type"] == "fargate" || !q.pod.Fits(&live) {
+	if !nodemodel.IsOpen(node) || nodemodel.IsFargate(node) || !q.pod.Fits(&live) {
 		return false
 	}
 	for _, pod := range q.Snapshot.PodsOn(node) {

@@ -24,7 +24,8 @@ func (q *inquiry) countSpreads(constraints []corev1.TopologySpreadConstraint) []
 	var spreads []spread
 	for i := range constraints {
 		c := &constraints[i]
-		s, selector := spread{TopologySpreadConstraint: c, counts: map[string]int32{}}, selectorWith(c.LabelSelector, c.MatchLabelKeys, q.object)
+		s := spread{TopologySpreadConstraint: c, counts: map[string]int32{}}
+		selector := selectorWith(c.LabelSelector, c.MatchLabelKeys, q.object)
 		if selectorWith(c.LabelSelector, nil, q.object).Matches(labels.Set(q.object.Labels)) {
 			s.self = 1
 		}

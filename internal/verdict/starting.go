@@ -57,7 +57,7 @@ func (j *Judge) planArrivals() *arrivals {
 
 // findComingNode describes a node that is on its way and will have room for the pod.
 func (q *inquiry) findComingNode() (Verdict, bool) {
-	coming := slices.DeleteFunc(slices.Clone(q.groups), func(c *candidate) bool { return !c.fits || comingNodes(&c.entry.Health) == 0 })
+	coming := q.groupsWhere(func(c *candidate) bool { return c.fits && comingNodes(&c.entry.Health) > 0 })
 	if len(coming) == 0 || !q.Inventory.Fresh(q.now) {
 		return Verdict{}, false
 	}
@@ -67,9 +67,11 @@ func (q *inquiry) findComingNode() (Verdict, bool) {
 	if q.arrivals == nil {
 		q.arrivals = q.planArrivals()
 	}
-	node, waiting := q.arrivals.nodeFor[q.object.UID]
+	// A pod that is not in the plan can only get a node that no pod of the plan takes.
+	node, inPlan := q.arrivals.nodeFor[q.object.UID]
+	inPlan = inPlan && q.exists
 	for _, c := range coming {
-		if waiting && q.exists && node == &c.entry.Node || (!waiting || !q.exists) && q.arrivals.unclaimed[&c.entry.Node] {
+		if inPlan && node == &c.entry.Node || !inPlan && q.arrivals.unclaimed[&c.entry.Node] {
 			return q.describeStage(c.entry), true
 		}
 	}

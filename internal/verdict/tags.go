@@ -66,7 +66,7 @@ func (q *inquiry) checkUnseen(entry *inventory.Entry, misfits fit.Misfits) *find
 func onlyANodeShows(node *fit.Node, key autoscaler.Key) bool {
 	name := corev1.ResourceName(key.Name)
 	_, labelled := node.Labels[key.Name]
-	if vendor := accelerator.VendorOf(name); vendor != nil && (accelerator.DeviceIn(node.Allocatable) != vendor.Device) {
+	if vendor := accelerator.VendorOf(name); vendor != nil && accelerator.DeviceIn(node.Allocatable) != vendor.Device {
 		return false
 	}
 	switch _, offered := node.Allocatable[name]; key.Kind {

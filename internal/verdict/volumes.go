@@ -90,7 +90,7 @@ func (q *inquiry) schedulerSaid(words string) bool {
 }
 
 func (q *inquiry) checkSoleUser(claim string) *finding {
-	if q.need(cluster.AllPods) != nil {
+	if !q.canRead(cluster.AllPods) {
 		q.doubt(found(NotChecked, "only one pod may use the claim %s, and the other pods could not be read", claim))
 		return nil
 	}
