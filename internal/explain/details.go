@@ -4,22 +4,8 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/nodewake/nodewake/internal/routing"
 	"github.com/nodewake/nodewake/internal/text"
-	"github.com/nodewake/nodewake/internal/verdict"
 )
-
-// explainUnread is the answer for a role whose pod cannot be known.
-func explainUnread(subject Subject) Explanation {
-	return Explanation{
-		Name: subject.Pod.Name, Namespace: subject.Pod.Namespace, Kind: subject.Kind, Details: subject.Details, subject: subject,
-		Outcome: routing.Untouched, Groups: []verdict.Group{},
-		Verdict: verdict.Verdict{
-			State: verdict.Unknown, Reason: verdict.NotChecked, Message: "It could not be judged: " + subject.unread + ".",
-			Fix: "Add what is missing to the input, or run nodewake explain once the pod exists.",
-		},
-	}
-}
 
 // title names the pod or the role.
 func (x *Explanation) title() string {
@@ -37,23 +23,22 @@ func (x *Explanation) title() string {
 }
 
 func (d *Details) writeDetails(b *strings.Builder) {
-	line := func(label, value string) { text.Hang(b, fmt.Sprintf("  %-7s", label), value) }
 	if len(d.LikePods) > 0 {
-		line("also", text.Some(d.LikePods, 3))
+		writeField(b, "also", text.Some(d.LikePods, 3))
 	}
 	// One pod needs one node, which is not worth a line.
 	r := d.Replicas
 	several := r != nil && (r.Count != 1 || r.Max != 1)
 	if several && r.Max > r.Count {
-		line("pods", fmt.Sprintf("%d at first, and up to %d", r.Count, r.Max))
+		writeField(b, "pods", fmt.Sprintf("%d at first, and up to %d", r.Count, r.Max))
 	} else if several {
-		line("pods", fmt.Sprintf("%d at once", r.Count))
+		writeField(b, "pods", fmt.Sprintf("%d at once", r.Count))
 	}
 	if d.Nodes != nil && (several || d.Role != "" || len(d.LikePods) > 0) {
-		line("nodes", d.describeNodes())
+		writeField(b, "nodes", d.describeNodes())
 	}
 	for _, note := range d.Notes {
-		line("note", note)
+		writeField(b, "note", note)
 	}
 }
 

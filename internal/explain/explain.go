@@ -79,12 +79,19 @@ func (e Explainer) Explain(subjects []Subject) Report {
 }
 
 func (e Explainer) explain(subject Subject, judge *verdict.Judge) Explanation {
-	if subject.unread != "" {
-		return explainUnread(subject)
-	}
 	original := subject.Pod
-	x := Explanation{Name: original.Name, Namespace: original.Namespace, Kind: subject.Kind, Node: original.Spec.NodeName, subject: subject}
-	x.Details = subject.Details
+	x := Explanation{
+		Name: original.Name, Namespace: original.Namespace, Kind: subject.Kind, Node: original.Spec.NodeName,
+		Details: subject.Details, subject: subject,
+	}
+	if subject.unread != "" {
+		x.Outcome, x.Groups = routing.Untouched, []verdict.Group{}
+		x.Verdict = verdict.Verdict{
+			State: verdict.Unknown, Reason: verdict.NotChecked, Message: "It could not be judged: " + subject.unread + ".",
+			Fix: "Add what is missing to the input, or run nodewake explain once the pod exists.",
+		}
+		return x
+	}
 	routed := e.route(&x)
 	var result verdict.Result
 	switch {
@@ -95,8 +102,9 @@ func (e Explainer) explain(subject Subject, judge *verdict.Judge) Explanation {
 	default:
 		result = judge.Pod(original)
 	}
-	x.Verdict, x.Groups, x.OtherNodes, x.quoted, x.missing = result.Verdict, result.Groups, result.OtherNodes, result.Quoted, result.Missing
-	x.pod, x.Stranded = e.Cluster.Prepare(routed), result.State == verdict.Blocked && x.Node == ""
+	x.Verdict, x.Groups, x.OtherNodes = result.Verdict, result.Groups, result.OtherNodes
+	x.Stranded = result.State == verdict.Blocked && x.Node == ""
+	x.pod, x.quoted, x.missing = e.Cluster.Prepare(routed), result.Quoted, result.Missing
 	return x
 }
 

@@ -35,7 +35,8 @@ func ReadInventory(r io.Reader) (*inventory.Inventory, error) {
 	}
 	if err := yaml.Unmarshal(data, &head); err != nil {
 		return nil, fmt.Errorf("%w\n  (%w)", errNoInventory, err)
-	} else if head.Version == 0 {
+	}
+	if head.Version == 0 {
 		return nil, errNoInventory
 	}
 	document, err := yaml.YAMLToJSON(data)

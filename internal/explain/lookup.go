@@ -77,7 +77,8 @@ func (c *Cluster) find(key objectKey) *workload.Object {
 	}
 	if _, asked := c.found[key]; !asked {
 		object, _, err := c.get(key)
-		if c.found[key] = object; err != nil && !apierrors.IsNotFound(err) && !meta.IsNoMatchError(err) {
+		c.found[key] = object
+		if err != nil && !apierrors.IsNotFound(err) && !meta.IsNoMatchError(err) {
 			c.log.Warn("cannot read an object that a workload refers to", "kind", key.kind, "name", key.name, "error", err)
 		}
 	}

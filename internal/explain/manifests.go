@@ -31,8 +31,8 @@ func ReadFile(name string, r io.Reader) (File, error) {
 }
 
 func (f File) wrap(err error) error {
-	if err == nil || f.Name == "" {
-		return err
+	if err == nil {
+		return nil
 	}
 	return fmt.Errorf("-f %s: %w", f.Name, err)
 }
@@ -58,15 +58,6 @@ type Manifests struct {
 
 type objectKey struct{ kind, namespace, name string }
 
-// Read adds the objects of one YAML or JSON stream.
-func (m *Manifests) Read(r io.Reader) error {
-	file, err := ReadFile("", r)
-	if err != nil {
-		return err
-	}
-	return m.Add(file)
-}
-
 // Add adds the objects of the files. They may refer to each other in any order.
 func (m *Manifests) Add(files ...File) error {
 	roles := map[*workload.Object][]workload.Role{}
@@ -84,6 +75,7 @@ func (m *Manifests) Add(files ...File) error {
 		first := len(m.Subjects)
 		for _, o := range file.Objects {
 			// A runtime is judged through the workloads that use it, since they complete its pods.
+			// An Argo template is judged in any case, since it can also be submitted by itself.
 			if m.referred[o] && o.Group != "argoproj.io" {
 				continue
 			}

@@ -46,10 +46,18 @@ spec:
   volumeClaimTemplates: [{metadata: {name: data}}]
 `
 
+func add(m *Manifests, input string) error {
+	file, err := ReadFile("input.yaml", strings.NewReader(input))
+	if err != nil {
+		return err
+	}
+	return m.Add(file)
+}
+
 func read(t *testing.T, input string) *Manifests {
 	t.Helper()
 	m := &Manifests{Namespace: "default"}
-	require.NoError(t, m.Read(strings.NewReader(input)))
+	require.NoError(t, add(m, input))
 	return m
 }
 
@@ -83,7 +91,7 @@ func TestReadNamesWhatIsWrong(t *testing.T) {
 		"apiVersion: v1\nkind: Pod\nmetadata: {name: a}\nspec: {containers: [{}], nodeSelector: {a: true}}": "nodeSelector",
 		strings.Repeat("#", workload.MaxFileSize+1):                                                         "64 MiB",
 	} {
-		assert.ErrorContains(t, (&Manifests{}).Read(strings.NewReader(input)), want, "%.60s", input)
+		assert.ErrorContains(t, add(&Manifests{}, input), want, "%.60s", input)
 	}
 }
 
@@ -112,7 +120,7 @@ func TestAnEndlessQuantityIsRefusedByName(t *testing.T) {
 		`"containers": [{}], "volumes": [{"emptyDir": {"sizeLimit": "` + endless + `"}}]`:                    "emptyDir.sizeLimit",
 		`"containers": [{}], "overhead": {"cpu": "lots"}`:                                                    "overhead.cpu",
 	} {
-		assert.ErrorContains(t, (&Manifests{}).Read(strings.NewReader(`{"apiVersion": "v1", "kind": "Pod", "spec": {`+spec+`}}`)), want)
+		assert.ErrorContains(t, add(&Manifests{}, `{"apiVersion": "v1", "kind": "Pod", "spec": {`+spec+`}}`), want)
 	}
 	// A commit's hash can look just the same.
 	m := read(t, `{apiVersion: v1, kind: Pod, metadata: {labels: {limits: "12e34567"}}, spec: {containers: [{env: [{value: "12e34567"}]}]}}`)

@@ -132,8 +132,11 @@ func exceedMaximums(shares []share) []bool {
 	var pods, nodes int
 	for i, s := range shares {
 		needed, left := s.nodesFor(s.pods)
-		if exceeds[i] = left > 0; !exceeds[i] && !s.elsewhere {
-			order, pods, nodes = append(order, i), pods+s.pods, nodes+needed
+		exceeds[i] = left > 0
+		if left == 0 && !s.elsewhere {
+			order = append(order, i)
+			pods += s.pods
+			nodes += needed
 		}
 	}
 	if len(order) < 2 || pods > maxPacked || !slices.ContainsFunc(order, func(i int) bool { return shares[i].groups[0].MaxNodes < nodes }) {
@@ -155,19 +158,14 @@ func exceedMaximums(shares []share) []bool {
 // pack places the pods, and adds nodes within the groups' maximums. It reports whether all found room.
 // The packer lets pods share a node that would refuse to, so it errs only towards yes.
 func (s share) pack(packer *fit.Packer, added map[*inventory.Entry]int) bool {
-	grow := func() bool {
-		at := slices.IndexFunc(s.groups, func(g groupRoom) bool { return added[g.Entry] < g.MaxNodes })
-		if at >= 0 {
-			added[s.groups[at].Entry]++
-			packer.Add(&s.groups[at].Node, 1)
-		}
-		return at >= 0
-	}
 	for range s.pods {
 		for packer.Place(s.pod) == nil {
-			if !grow() {
+			at := slices.IndexFunc(s.groups, func(g groupRoom) bool { return added[g.Entry] < g.MaxNodes })
+			if at < 0 {
 				return false
 			}
+			added[s.groups[at].Entry]++
+			packer.Add(&s.groups[at].Node, 1)
 		}
 	}
 	return true

@@ -52,34 +52,37 @@ func (x *Explanation) writeVerdict(b *strings.Builder) {
 	}
 }
 
+func writeField(b *strings.Builder, label, value string) {
+	text.Hang(b, fmt.Sprintf("  %-7s", label), value)
+}
+
 func (x *Explanation) writeRouting(b *strings.Builder) {
-	line := func(label, value string) { text.Hang(b, fmt.Sprintf("  %-7s", label), value) }
 	if x.Pool == "" {
-		line("pool", "none: "+x.Reason)
+		writeField(b, "pool", "none: "+x.Reason)
 	} else {
-		line("pool", x.Pool+", by "+x.Rule)
+		writeField(b, "pool", x.Pool+", by "+x.Rule)
 	}
 	switch {
 	case x.Outcome == routing.Audited:
-		line("", "audit mode: the pod is only annotated")
+		writeField(b, "", "audit mode: the pod is only annotated")
 	case x.Outcome == routing.NotPinned:
-		line("", "not pinned: "+x.Reason)
+		writeField(b, "", "not pinned: "+x.Reason)
 	case x.Outcome == routing.Untouched && x.Pool != "":
-		line("", "left alone: "+x.Reason)
+		writeField(b, "", "left alone: "+x.Reason)
 	}
 	label := "adds"
 	if x.subject.Live {
 		label = "lacks"
 	}
 	for _, addition := range describe(&x.Adds) {
-		line(label, addition)
+		writeField(b, label, addition)
 		label = ""
 	}
 	if x.subject.Live && len(x.Adds.NodeSelector) > 0 {
-		line("", "(only a new pod can be given a selector)")
+		writeField(b, "", "(only a new pod can be given a selector)")
 	}
 	if x.Node != "" {
-		line("node", x.Node)
+		writeField(b, "node", x.Node)
 	}
 }
 

@@ -34,6 +34,7 @@ func (r Report) countNodes(inv *inventory.Inventory) {
 func (r Report) countTogether(entries map[string]*inventory.Entry) {
 	// required holds the roles that cannot wait for other pods to finish.
 	var required []*Explanation
+	// wanted has the pods that each of them asks for, and least the fewest that it can do with.
 	var wanted, least []share
 	for i := range r {
 		x := &r[i]
@@ -52,7 +53,9 @@ func (r Report) countTogether(entries map[string]*inventory.Entry) {
 		_, left := d.nodesFor(pods)
 		x.Nodes.Allowed = d.allowed(left > 0)
 		if x.Replicas != nil && x.Replicas.Min > 0 {
-			required, wanted, least = append(required, x), append(wanted, share{d, pods}), append(least, share{d, x.Replicas.Min})
+			required = append(required, x)
+			wanted = append(wanted, share{d, pods})
+			least = append(least, share{d, x.Replicas.Min})
 		}
 	}
 	exceeded := exceedMaximums(wanted)
