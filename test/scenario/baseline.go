@@ -23,7 +23,7 @@ func (s *Site) configureByHand(ctx context.Context) error {
 			tags[autoscaler.ResourceKey(accelerator.Neuron).Tag()] = devices
 		}
 		if scenario.IdleTimeout > 0 {
-			tags[autoscaler.Key{Kind: autoscaler.Option, Name: "scaledownunneededtime"}.Tag()] = s.scaled(scenario.IdleTimeout).String()
+			tags[autoscaler.UnneededTime.Tag()] = s.scaled(scenario.IdleTimeout).String()
 		}
 		for _, g := range scenario.Groups {
 			asg := s.AWS.ASGName(scenario.GroupName(g))

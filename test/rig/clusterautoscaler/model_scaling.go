@@ -139,7 +139,7 @@ func (m *model) removeIdleNodes(ctx context.Context, s *snapshot, now time.Time)
 			since = now
 		}
 		m.unneededSince[n.name] = since
-		limit, err := time.ParseDuration(g.Tags[autoscaler.Key{Kind: autoscaler.Option, Name: "scaledownunneededtime"}.Tag()])
+		limit, err := time.ParseDuration(g.Tags[autoscaler.UnneededTime.Tag()])
 		if err != nil {
 			limit = m.unneededTime
 		}
