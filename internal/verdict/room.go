@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/nodewake/nodewake/internal/cluster"
 	"github.com/nodewake/nodewake/internal/fit"
@@ -54,10 +55,14 @@ func (q *inquiry) hasRoom(node *corev1.Node) bool {
 		return false
 	}
 	for _, pod := range q.Snapshot.PodsOn(node) {
-		if pod.DeletionTimestamp == nil && priorityOf(pod) >= priorityOf(q.object) && !q.replaces(pod) {
+		if pod.DeletionTimestamp == nil && !preempts(q.object, pod) && !q.replaces(pod) {
 			live.Daemons = fit.RequestsOf(pod).AddTo(live.Daemons)
 			live.DaemonPorts = append(live.DaemonPorts, fit.HostPorts(&pod.Spec)...)
 		}
 	}
 	return q.pod.Fits(&live) && q.checkNeighbours(&live) == nil
+}
+
+func preempts(pod, other *corev1.Pod) bool {
+	return priorityOf(pod) > priorityOf(other) && ptr.Deref(pod.Spec.PreemptionPolicy, "") != corev1.PreemptNever
 }

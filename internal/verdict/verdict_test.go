@@ -289,9 +289,10 @@ func TestOtherPods(t *testing.T) {
   ownerReferences: [{kind: ReplicaSet, name: p-abc, controller: true}]},
   spec: {nodeName: "n", containers: [{resources: {requests: {nvidia.com/gpu: 1}}}]}}]`), Running, NodeHasRoom, "", true, false,
 		},
-		"room by preemption":       {inFull("priority: 5", takesGPU), Running, NodeHasRoom, "", true, false},
-		"a host port in use":       {inFull(port, running("ml", "x", port)), Blocked, AtMaximum, "", true, false},
-		"room that cannot be seen": {scene{group: full, template: true, blind: true}, Unknown, RoomUnknown, "", true, false},
+		"room by preemption":        {inFull("priority: 5", takesGPU), Running, NodeHasRoom, "", true, false},
+		"a pod that never preempts": {inFull("priority: 5, preemptionPolicy: Never", takesGPU), Blocked, AtMaximum, "", true, false},
+		"a host port in use":        {inFull(port, running("ml", "x", port)), Blocked, AtMaximum, "", true, false},
+		"room that cannot be seen":  {scene{group: full, template: true, blind: true}, Unknown, RoomUnknown, "", true, false},
 	})
 }
 

@@ -73,7 +73,7 @@ func (a *Admission) applyRuntimeClass(spec *corev1.PodSpec) (found bool) {
 func (a *Admission) applyPriorityClass(spec *corev1.PodSpec) {
 	for _, class := range a.PriorityClasses {
 		if class.Name == spec.PriorityClassName || spec.PriorityClassName == "" && class.GlobalDefault {
-			spec.PriorityClassName, spec.Priority = class.Name, &class.Value
+			spec.PriorityClassName, spec.Priority, spec.PreemptionPolicy = class.Name, &class.Value, class.PreemptionPolicy
 			return
 		}
 	}

@@ -137,3 +137,10 @@ priorityClasses: [{metadata: {name: spare}, value: -100}, {metadata: {name: usua
 		assert.Len(t, notes, want.notes)
 	}
 }
+
+func TestAdmissionCopiesTheClassPreemptionPolicy(t *testing.T) {
+	var admission Admission
+	require.NoError(t, yaml.Unmarshal([]byte(`priorityClasses: [{metadata: {name: patient}, value: 5, preemptionPolicy: Never}]`), &admission))
+	pod, _ := admission.Apply(&corev1.Pod{Spec: corev1.PodSpec{PriorityClassName: "patient"}})
+	assert.Equal(t, new(corev1.PreemptNever), pod.Spec.PreemptionPolicy)
+}
