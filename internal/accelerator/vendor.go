@@ -98,7 +98,8 @@ func DeviceIn(resources corev1.ResourceList) corev1.ResourceName {
 func CountedByEC2() []corev1.ResourceName {
 	var names []corev1.ResourceName
 	for _, vendor := range Vendors {
-		if names = append(names, vendor.Device); vendor.Cores != "" {
+		names = append(names, vendor.Device)
+		if vendor.Cores != "" {
 			names = append(names, vendor.Cores)
 		}
 	}

@@ -72,3 +72,16 @@ func TestAGroupsTagsOverruleTheScaleDownFlags(t *testing.T) {
 	assert.Equal(t, ScaleDownOptions{UnneededTime: 2 * time.Minute, UnreadyTime: 20 * time.Minute, Threshold: 0.7},
 		flags.ScaleDownOptions(map[string]string{Key{Kind: Option, Name: "scaledownunneededtime"}.Tag(): "2m"}))
 }
+
+func TestAMalformedOptionTagLeavesTheFlagInForce(t *testing.T) {
+	flags := ParseFlags([]string{
+		"--scale-down-unneeded-time=3m", "--scale-down-unready-time=4m", "--scale-down-utilization-threshold=0.7",
+		"--ignore-daemonsets-utilization",
+	})
+	tags := map[string]string{}
+	for _, option := range []string{UnneededTime.Name, optionUnreadyTime, optionThreshold, optionIgnoresDaemons} {
+		tags[Key{Kind: Option, Name: option}.Tag()] = "soon"
+	}
+	assert.Equal(t, ScaleDownOptions{UnneededTime: 3 * time.Minute, UnreadyTime: 4 * time.Minute, Threshold: 0.7, IgnoresDaemons: true},
+		flags.ScaleDownOptions(tags))
+}

@@ -11,16 +11,19 @@ type Flags map[string][]string
 
 // ParseFlags also reads a command line that is given to a shell as one word.
 func ParseFlags(command []string) Flags {
-	parsed, words := Flags{}, strings.Fields(strings.NewReplacer(`"`, "", `'`, "", "\\\n", " ").Replace(strings.Join(command, " ")))
+	unquoted := strings.NewReplacer(`"`, "", `'`, "", "\\\n", " ").Replace(strings.Join(command, " "))
+	parsed, words := Flags{}, strings.Fields(unquoted)
 	for i, word := range words {
 		if !strings.HasPrefix(word, "--") {
 			continue
 		}
 		name, value, joined := strings.Cut(word[2:], "=")
-		if !joined {
-			if value = "true"; i+1 < len(words) && !strings.HasPrefix(words[i+1], "-") {
-				value = words[i+1]
-			}
+		switch {
+		case joined:
+		case i+1 < len(words) && !strings.HasPrefix(words[i+1], "-"):
+			value = words[i+1]
+		default:
+			value = "true"
 		}
 		parsed[name] = append(parsed[name], value)
 	}
@@ -42,8 +45,15 @@ func (f Flags) List(name string) []string {
 
 // Enabled returns the value of a boolean flag.
 func (f Flags) Enabled(name string, byDefault bool) bool {
-	if on, err := strconv.ParseBool(f.Last(name)); err == nil {
-		return on
+	return firstValid(strconv.ParseBool, byDefault, f.Last(name))
+}
+
+// firstValid returns the value of the first text that can be parsed, or else the default.
+func firstValid[T any](parse func(string) (T, error), byDefault T, texts ...string) T {
+	for _, text := range texts {
+		if value, err := parse(text); err == nil {
+			return value
+		}
 	}
 	return byDefault
 }

@@ -1,7 +1,6 @@
 package autoscaler
 
 import (
-	"cmp"
 	"slices"
 	"strconv"
 	"time"
@@ -43,26 +42,18 @@ type ScaleDownOptions struct {
 	IgnoresDaemons bool
 }
 
-// ScaleDownOptions goes by a group's tags, then by the flags, and then by the defaults.
+// ScaleDownOptions goes by a group's tags, then by the flags, and then by the defaults. A malformed tag is ignored.
 func (f Flags) ScaleDownOptions(tags map[string]string) ScaleDownOptions {
-	setting := func(option, flag string) Flags {
-		return Flags{flag: {cmp.Or(tags[Key{Kind: Option, Name: option}.Tag()], f.Last(flag))}}
+	tag := func(option string) string { return tags[Key{Kind: Option, Name: option}.Tag()] }
+	return ScaleDownOptions{
+		UnneededTime:   firstValid(time.ParseDuration, 10*time.Minute, tag(UnneededTime.Name), f.Last("scale-down-unneeded-time")),
+		UnreadyTime:    firstValid(time.ParseDuration, 20*time.Minute, tag(optionUnreadyTime), f.Last("scale-down-unready-time")),
+		Threshold:      firstValid(parseShare, 0.5, tag(optionThreshold), f.Last("scale-down-utilization-threshold")),
+		IgnoresDaemons: firstValid(strconv.ParseBool, false, tag(optionIgnoresDaemons), f.Last("ignore-daemonsets-utilization")),
 	}
-	const (
-		unneeded, unready  = "scale-down-unneeded-time", "scale-down-unready-time"
-		threshold, daemons = "scale-down-utilization-threshold", "ignore-daemonsets-utilization"
-	)
-	options := ScaleDownOptions{
-		UnneededTime:   setting("scaledownunneededtime", unneeded).durationOr(unneeded, 10*time.Minute),
-		UnreadyTime:    setting("scaledownunreadytime", unready).durationOr(unready, 20*time.Minute),
-		IgnoresDaemons: setting("ignoredaemonsetsutilization", daemons).Enabled(daemons, false),
-		Threshold:      0.5,
-	}
-	if share, err := strconv.ParseFloat(setting("scaledownutilizationthreshold", threshold).Last(threshold), 64); err == nil {
-		options.Threshold = share
-	}
-	return options
 }
+
+func parseShare(text string) (float64, error) { return strconv.ParseFloat(text, 64) }
 
 // CountsGPUsOf reports whether this version measures the node's use by its GPUs alone. If not, it goes by CPU and memory.
 func CountsGPUsOf(node *corev1.Node, minor uint) bool {

@@ -49,8 +49,14 @@ func Find(deployments []*appsv1.Deployment, statuses []*corev1.ConfigMap, ownNam
 		s.Deployments = running
 	}
 	rank := func(d Deployment) int {
-		onAWS := cmp.Or(d.Flags.Last("cloud-provider"), "aws") == "aws"
-		return slices.Index([]bool{onAWS && (d.Namespace == metav1.NamespaceSystem || d.Namespace == ownNamespace), onAWS, true}, true)
+		switch {
+		case cmp.Or(d.Flags.Last("cloud-provider"), "aws") != "aws":
+			return 2
+		case d.Namespace != metav1.NamespaceSystem && d.Namespace != ownNamespace:
+			return 1
+		default:
+			return 0
+		}
 	}
 	slices.SortFunc(s.Deployments, func(a, b Deployment) int {
 		return cmp.Or(cmp.Compare(rank(a), rank(b)), cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))

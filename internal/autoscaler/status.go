@@ -38,9 +38,8 @@ type ScaleUpState string
 
 // The states that matter to nodewake.
 const (
-	InProgress ScaleUpState = "InProgress"
-	Unhealthy  ScaleUpState = "Unhealthy"
-	Backoff    ScaleUpState = "Backoff"
+	Unhealthy ScaleUpState = "Unhealthy"
+	Backoff   ScaleUpState = "Backoff"
 )
 
 // readStatus returns nil for a status that is malformed or old, or that was written before the first loop.

@@ -32,7 +32,7 @@ const (
 // The Auto Scaling API's limits on one tag.
 const (
 	maxKeyLength   = 128
-	maxValueLength = 256
+	MaxValueLength = 256
 )
 
 // Kind is what a node-template tag describes.
@@ -55,11 +55,22 @@ type Key struct {
 // UnneededTime is the option that says how long a node must be unneeded before the autoscaler removes it.
 var UnneededTime = Key{Kind: Option, Name: "scaledownunneededtime"}
 
+// The names of the other options.
+const (
+	optionUnreadyTime    = "scaledownunreadytime"
+	optionThreshold      = "scaledownutilizationthreshold"
+	optionGPUThreshold   = "scaledowngpuutilizationthreshold"
+	optionIgnoresDaemons = "ignoredaemonsetsutilization"
+)
+
 // ResourceKey returns the key of a resource.
 func ResourceKey(name corev1.ResourceName) Key { return Key{Kind: Resource, Name: string(name)} }
 
 // LabelKey returns the key of a label.
 func LabelKey(name string) Key { return Key{Kind: Label, Name: name} }
+
+// TaintKey returns the key of a taint.
+func TaintKey(name string) Key { return Key{Kind: Taint, Name: name} }
 
 // Tag returns the key of the tag.
 func (k Key) Tag() string { return TemplatePrefix + string(k.Kind) + "/" + k.Name }
@@ -100,8 +111,8 @@ func Check(key Key, value string) error {
 	switch {
 	case utf8.RuneCountInString(key.Tag()) > maxKeyLength:
 		return fmt.Errorf("the key is longer than %d characters", maxKeyLength)
-	case utf8.RuneCountInString(value) > maxValueLength:
-		return fmt.Errorf("the value is longer than %d characters", maxValueLength)
+	case utf8.RuneCountInString(value) > MaxValueLength:
+		return fmt.Errorf("the value is longer than %d characters", MaxValueLength)
 	case strings.Contains(key.Name, eksMarker), key == LabelKey(clusterNameLabel), key == LabelKey(groupNameLabel):
 		return errors.New("the autoscaler would mistake it for the group's identity")
 	case key.Kind == Option:
@@ -126,13 +137,13 @@ func checkOption(name, value string) error {
 	var err error
 	var want string
 	switch name {
-	case "scaledownutilizationthreshold", "scaledowngpuutilizationthreshold":
-		_, err = strconv.ParseFloat(value, 64)
+	case optionThreshold, optionGPUThreshold:
+		_, err = parseShare(value)
 		want = "a number"
-	case UnneededTime.Name, "scaledownunreadytime":
+	case UnneededTime.Name, optionUnreadyTime:
 		_, err = time.ParseDuration(value)
 		want = "a duration such as 10m"
-	case "ignoredaemonsetsutilization":
+	case optionIgnoresDaemons:
 		_, err = strconv.ParseBool(value)
 		want = "true or false"
 	default:

@@ -21,7 +21,7 @@ var startupTaintName = regexp.MustCompile(`(?i)(not[-_.]?ready|uninitialized)$|^
 // IsKnownStartupTaint reports whether a node loses the taint once it has started, going by the key's name
 // and by the autoscaler's flags, which may be nil. A pod should never be made to tolerate such a taint.
 func IsKnownStartupTaint(key string, flags Flags) bool {
-	return IsStartupTaint(key) || startupTaintName.MatchString(key) || flags.namesStartupTaint(key)
+	return flags.WaitsForTaint(key) || startupTaintName.MatchString(key)
 }
 
 // WaitsForTaint reports whether an autoscaler with these flags takes a node with the taint to be still starting.
@@ -36,7 +36,7 @@ func (f Flags) namesStartupTaint(key string) bool {
 // The autoscaler leaves such taints out of its templates, whatever its flags.
 func IsPassingTaint(key string) bool {
 	switch key {
-	case "ToBeDeletedByClusterAutoscaler", "DeletionCandidateOfClusterAutoscaler", "NodeWithImpairedVolumes",
+	case removingTaint, unneededTaint, "NodeWithImpairedVolumes",
 		corev1.TaintNodeNotReady, corev1.TaintNodeUnreachable, corev1.TaintNodeUnschedulable, corev1.TaintNodeNetworkUnavailable,
 		corev1.TaintNodeMemoryPressure, corev1.TaintNodeDiskPressure, corev1.TaintNodePIDPressure,
 		"node.cloudprovider.kubernetes.io/uninitialized", "node.cloudprovider.kubernetes.io/shutdown":

@@ -16,6 +16,10 @@ import (
 const (
 	LabelNodegroup    = "eks.amazonaws.com/nodegroup"
 	LabelCapacityType = "eks.amazonaws.com/capacityType"
+	// These three change with each roll-out. The launch template is the one that the user gave EKS.
+	LabelImage                 = "eks.amazonaws.com/nodegroup-image"
+	LabelLaunchTemplateID      = "eks.amazonaws.com/sourceLaunchTemplateId"
+	LabelLaunchTemplateVersion = "eks.amazonaws.com/sourceLaunchTemplateVersion"
 )
 
 // LabelAccelerator makes the autoscaler count a node as unready until it offers a GPU of a kind that it knows.
@@ -44,9 +48,9 @@ type Nodegroup struct {
 	Tags   map[string]string
 }
 
-// PlaceholderPod returns the requests of the made-up kube-proxy that the autoscaler puts on every template.
+// placeholderPod returns the requests of the made-up kube-proxy that the autoscaler puts on every template.
 // On EKS the real kube-proxy is a DaemonSet, which the autoscaler counts as well.
-func PlaceholderPod() corev1.ResourceList {
+func placeholderPod() corev1.ResourceList {
 	return corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("100m"), corev1.ResourcePods: resource.MustParse("1")}
 }
 
@@ -78,7 +82,7 @@ func (g Group) Template() fit.Node {
 			// The autoscaler counts the GPUs of every maker as NVIDIA's.
 			accelerator.NvidiaGPU: *resource.NewQuantity(g.GPUs, resource.DecimalSI),
 		},
-		Daemons: PlaceholderPod(),
+		Daemons: placeholderPod(),
 	}
 	for _, tag := range slices.Sorted(maps.Keys(g.Tags)) {
 		readLabel(&node, tag, g.Tags[tag])
