@@ -34,7 +34,8 @@ func (c *Clients) ActivitiesSince(ctx context.Context, asg string, since time.Ti
 		if err != nil {
 			return nil, Named(err)
 		}
-		if activities = append(activities, page.Activities...); slices.ContainsFunc(page.Activities, isOlder) {
+		activities = append(activities, page.Activities...)
+		if slices.ContainsFunc(page.Activities, isOlder) {
 			break
 		}
 	}

@@ -2,6 +2,7 @@ package cloud
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 
 	ekstypes "github.com/aws/aws-sdk-go-v2/service/eks/types"
@@ -27,8 +28,11 @@ type Quota struct {
 	Name, Code string
 }
 
-// quotaClasses go by the start of a family's name. Longer prefixes come first.
-var quotaClasses = []struct{ prefix, name, onDemand, spot string }{
+// quotaClass holds the codes of the two quotas for the families whose names start with the prefix.
+type quotaClass struct{ prefix, name, onDemand, spot string }
+
+// quotaClasses has longer prefixes first. The last matches every family.
+var quotaClasses = []quotaClass{
 	{"mac", "Mac", "", ""},
 	{"hpc", "HPC", "", ""},
 	{"dl", "DL", "L-6E869C2A", "L-85EED4F7"},
@@ -45,12 +49,7 @@ var quotaClasses = []struct{ prefix, name, onDemand, spot string }{
 
 // QuotaOf returns the quota that an instance counts against.
 func QuotaOf(instanceType string, capacityType ekstypes.CapacityTypes) Quota {
-	class := quotaClasses[0]
-	for _, class = range quotaClasses {
-		if strings.HasPrefix(instanceType, class.prefix) {
-			break
-		}
-	}
+	class := quotaClasses[slices.IndexFunc(quotaClasses, func(c quotaClass) bool { return strings.HasPrefix(instanceType, c.prefix) })]
 	switch capacityType {
 	case ekstypes.CapacityTypesSpot:
 		return Quota{Name: "spot " + class.name, Code: class.spot}

@@ -26,9 +26,6 @@ import (
 // concurrency bounds the calls in flight. The account's rate limits are shared with the autoscaler.
 const concurrency = 10
 
-// ErrNoRegion means that nothing says which AWS region to use.
-var ErrNoRegion = errors.New("no AWS region is configured: set --region or AWS_REGION")
-
 // Clients are the AWS clients of one region.
 type Clients struct {
 	Region      string
@@ -52,7 +49,7 @@ func Connect(ctx context.Context, region, profile string) (*Clients, error) {
 		return nil, fmt.Errorf("AWS configuration: %w", err)
 	}
 	if cfg.Region == "" {
-		return nil, ErrNoRegion
+		return nil, errors.New("no AWS region is configured: set --region or AWS_REGION")
 	}
 	cfg.HTTPClient = PlainBodies{cfg.HTTPClient}
 	return &Clients{

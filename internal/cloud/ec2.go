@@ -25,9 +25,10 @@ func (r *Reader) readEC2(ctx context.Context, groups []*Group) {
 
 // addFailure adds a failed read to g.Partial. It keeps one failure for each action, so that one pass names every missing permission.
 func (g *Group) addFailure(err error) {
-	if err = Named(err); err == nil {
+	if err == nil {
 		return
 	}
+	err = Named(err)
 	if call, ok := errors.AsType[*CallError](err); ok {
 		if slices.Contains(g.failedActions, call.Action) {
 			return

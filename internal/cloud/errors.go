@@ -36,20 +36,21 @@ func (e *CallError) Error() string {
 	if denial, denied := DenialOf(e); denied {
 		return denial.String()
 	}
-	switch credentials := e.credentialsCall(); {
-	case credentials == nil:
-		if api, ok := errors.AsType[smithy.APIError](e.cause); ok {
-			return fmt.Sprintf("%s: %s: %s", e.Action, api.ErrorCode(), api.ErrorMessage())
-		}
-		if unsent, ok := errors.AsType[*smithyhttp.RequestSendError](e.cause); ok {
-			return fmt.Sprintf("%s: no answer from AWS: %v", e.Action, unsent.Err)
-		}
-	case credentials.ServiceID == "ec2imds":
+	credentials := e.credentialsCall()
+	api, answered := errors.AsType[smithy.APIError](e.cause)
+	unsent, unanswered := errors.AsType[*smithyhttp.RequestSendError](e.cause)
+	switch {
+	case credentials == nil && answered:
+		return fmt.Sprintf("%s: %s: %s", e.Action, api.ErrorCode(), api.ErrorMessage())
+	case credentials == nil && unanswered:
+		return fmt.Sprintf("%s: no answer from AWS: %v", e.Action, unsent.Err)
+	case credentials != nil && credentials.ServiceID == "ec2imds":
 		// The instance's metadata service is the last place where the SDK looks.
 		return fmt.Sprintf("found no AWS credentials: give --profile or, in a pod, give its ServiceAccount an IAM role "+
 			"(the instance metadata service gave none: %v)", credentials.Err)
+	default:
+		return fmt.Sprintf("%s: %v", e.Action, e.cause)
 	}
-	return fmt.Sprintf("%s: %v", e.Action, e.cause)
 }
 
 // credentialsCall returns the failed call for credentials, such as one to STS, that kept this call from being sent. It may be nil.

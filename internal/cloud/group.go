@@ -109,8 +109,28 @@ func (g *Group) CustomKubelet() bool {
 	return g.CustomAMI() || g.Nodegroup.LaunchTemplate != nil && (g.OwnLaunch == nil || g.OwnLaunch.MayConfigureKubelet)
 }
 
-// TaintEffects maps EKS's names of taint effects to those of Kubernetes.
-var TaintEffects = map[ekstypes.TaintEffect]corev1.TaintEffect{
+// DeclaredLabels returns the labels that EKS puts on the group's nodes. A self-managed group has none.
+func (g *Group) DeclaredLabels() map[string]string {
+	if g.Nodegroup == nil {
+		return nil
+	}
+	return g.Nodegroup.Labels
+}
+
+// DeclaredTaints returns a new list of the taints that EKS puts on the group's nodes. A self-managed group has none.
+func (g *Group) DeclaredTaints() []corev1.Taint {
+	if g.Nodegroup == nil {
+		return nil
+	}
+	var taints []corev1.Taint
+	for _, taint := range g.Nodegroup.Taints {
+		taints = append(taints, Taint(taint))
+	}
+	return taints
+}
+
+// taintEffects maps EKS's names of taint effects to those of Kubernetes.
+var taintEffects = map[ekstypes.TaintEffect]corev1.TaintEffect{
 	ekstypes.TaintEffectNoSchedule:       corev1.TaintEffectNoSchedule,
 	ekstypes.TaintEffectNoExecute:        corev1.TaintEffectNoExecute,
 	ekstypes.TaintEffectPreferNoSchedule: corev1.TaintEffectPreferNoSchedule,
@@ -118,14 +138,14 @@ var TaintEffects = map[ekstypes.TaintEffect]corev1.TaintEffect{
 
 // Taint converts a node group's taint.
 func Taint(t ekstypes.Taint) corev1.Taint {
-	return corev1.Taint{Key: aws.ToString(t.Key), Value: aws.ToString(t.Value), Effect: TaintEffects[t.Effect]}
+	return corev1.Taint{Key: aws.ToString(t.Key), Value: aws.ToString(t.Value), Effect: taintEffects[t.Effect]}
 }
 
 // EKSTaints converts taints to EKS's form.
 func EKSTaints(taints []corev1.Taint) []ekstypes.Taint {
 	var converted []ekstypes.Taint
 	for _, taint := range taints {
-		for eksEffect, effect := range TaintEffects {
+		for eksEffect, effect := range taintEffects {
 			if effect == taint.Effect {
 				converted = append(converted, ekstypes.Taint{Key: &taint.Key, Value: &taint.Value, Effect: eksEffect})
 			}

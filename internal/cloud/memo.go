@@ -23,21 +23,29 @@ func (m *memo[K, V]) has(key K) bool { return m.entry(key).known }
 
 // get calls fetch at most once for each key in one read of the groups, even for concurrent callers.
 func (m *memo[K, V]) get(key K, fetch func() (V, error)) (V, error) {
-	a := m.entry(key)
-	a.once.Do(func() {
-		a.value, a.err = fetch()
-		a.known = a.err == nil
+	entry := m.entry(key)
+	entry.once.Do(func() {
+		entry.value, entry.err = fetch()
+		entry.known = entry.err == nil
 	})
-	return a.value, a.err
+	return entry.value, entry.err
+}
+
+// put records the result of a call that was made for many keys. A key that has a result keeps it.
+func (m *memo[K, V]) put(key K, value V, err error) {
+	_, _ = m.get(key, func() (V, error) { return value, err })
 }
 
 func (m *memo[K, V]) entry(key K) *memoEntry[V] {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.current[key] == nil {
-		if m.current[key] = m.previous[key]; m.current[key] == nil || !m.current[key].known {
-			m.current[key] = &memoEntry[V]{}
-		}
+	if entry := m.current[key]; entry != nil {
+		return entry
 	}
-	return m.current[key]
+	entry := m.previous[key]
+	if entry == nil || !entry.known {
+		entry = &memoEntry[V]{}
+	}
+	m.current[key] = entry
+	return entry
 }

@@ -16,7 +16,7 @@ const maxFilterValues = 200
 func (c *Clients) ZonesOffering(ctx context.Context, instanceTypes []string) (map[string][]string, error) {
 	zones := map[string][]string{}
 	for names := range slices.Chunk(slices.Compact(slices.Sorted(slices.Values(instanceTypes))), maxFilterValues) {
-		input := &ec2.DescribeInstanceTypeOfferingsInput{LocationType: ec2types.LocationTypeAvailabilityZone, Filters: ByInstanceType(names)}
+		input := &ec2.DescribeInstanceTypeOfferingsInput{LocationType: ec2types.LocationTypeAvailabilityZone, Filters: byInstanceType(names)}
 		for pages := ec2.NewDescribeInstanceTypeOfferingsPaginator(c.EC2, input); pages.HasMorePages(); {
 			page, err := pages.NextPage(ctx)
 			if err != nil {

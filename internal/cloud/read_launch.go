@@ -50,8 +50,9 @@ func (r *Reader) readLaunch(ctx context.Context, g *Group, numbered map[template
 	var err error
 	g.Launch, err = template(g.launchRef())
 	g.addFailure(err)
+	g.OwnLaunch, err = template(g.ownLaunchRef())
 	// The ASG launches EKS's copy, so the user's template may be gone with no harm done.
-	if g.OwnLaunch, err = template(g.ownLaunchRef()); !isTemplateGone(err) {
+	if !isTemplateGone(err) {
 		g.addFailure(err)
 	}
 

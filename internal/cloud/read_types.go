@@ -23,7 +23,8 @@ func (r *Reader) readTypes(ctx context.Context, groups []*Group) {
 	for _, g := range groups {
 		for _, name := range g.typeNames() {
 			t, err := r.types.get(name, func() (*InstanceType, error) { return nil, fmt.Errorf("EC2 does not know instance type %s", name) })
-			if g.addFailure(err); err != nil {
+			if err != nil {
+				g.addFailure(err)
 				break
 			}
 			g.Types = append(g.Types, t)
@@ -36,7 +37,7 @@ func (r *Reader) fetchTypes(ctx context.Context, names []string) {
 	for _, name := range names {
 		input.InstanceTypes = append(input.InstanceTypes, ec2types.InstanceType(name))
 	}
-	types, err := r.InstanceTypes(ctx, input)
+	types, err := r.describeTypes(ctx, input)
 	if HasCode(err, "InvalidInstanceType") && len(names) > 1 {
 		// One unknown name fails the whole call, so find it by halving the list.
 		r.fetchTypes(ctx, names[:len(names)/2])
@@ -44,17 +45,17 @@ func (r *Reader) fetchTypes(ctx context.Context, names []string) {
 		return
 	}
 	for _, t := range types {
-		_, _ = r.types.get(t.Name, func() (*InstanceType, error) { return t, nil })
+		r.types.put(t.Name, t, nil)
 	}
 	if err != nil {
 		for _, name := range names {
-			_, _ = r.types.get(name, func() (*InstanceType, error) { return nil, err })
+			r.types.put(name, nil, err)
 		}
 	}
 }
 
-// InstanceTypes reads every page of instance types that the input asks for.
-func (c *Clients) InstanceTypes(ctx context.Context, input *ec2.DescribeInstanceTypesInput) ([]*InstanceType, error) {
+// describeTypes reads every page of instance types that the input asks for.
+func (c *Clients) describeTypes(ctx context.Context, input *ec2.DescribeInstanceTypesInput) ([]*InstanceType, error) {
 	var types []*InstanceType
 	for pages := ec2.NewDescribeInstanceTypesPaginator(c.EC2, input); pages.HasMorePages(); {
 		page, err := pages.NextPage(ctx)
@@ -70,10 +71,10 @@ func (c *Clients) InstanceTypes(ctx context.Context, input *ec2.DescribeInstance
 
 // InstanceTypesLike reads the instance types whose names match a pattern such as m5.*.
 func (c *Clients) InstanceTypesLike(ctx context.Context, patterns []string) ([]*InstanceType, error) {
-	return c.InstanceTypes(ctx, &ec2.DescribeInstanceTypesInput{Filters: ByInstanceType(patterns)})
+	return c.describeTypes(ctx, &ec2.DescribeInstanceTypesInput{Filters: byInstanceType(patterns)})
 }
 
-// ByInstanceType filters an EC2 call by names or patterns of instance types.
-func ByInstanceType(values []string) []ec2types.Filter {
+// byInstanceType filters an EC2 call by names or patterns of instance types.
+func byInstanceType(values []string) []ec2types.Filter {
 	return []ec2types.Filter{{Name: aws.String("instance-type"), Values: values}}
 }

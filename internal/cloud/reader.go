@@ -82,9 +82,11 @@ func (r *Reader) managedGroups(ctx context.Context) ([]*Group, error) {
 	}
 	Each(groups, func(g *Group) {
 		out, err := r.EKS.DescribeNodegroup(ctx, &eks.DescribeNodegroupInput{ClusterName: &r.Cluster, NodegroupName: &g.Name})
-		if g.Err = Named(err); err == nil {
-			g.Nodegroup = out.Nodegroup
+		if err != nil {
+			g.Err = Named(err)
+			return
 		}
+		g.Nodegroup = out.Nodegroup
 	})
 	return slices.DeleteFunc(groups, func(g *Group) bool { return IsGone(g.Err) }), nil
 }
@@ -97,8 +99,8 @@ func (r *Reader) readASGs(ctx context.Context, groups []*Group) {
 		}
 	}
 	// No chunk is empty, which matters: a call without names returns every group in the region.
-	Each(slices.Collect(slices.Chunk(slices.Sorted(maps.Keys(byASG)), pageSize)), func(names []string) {
-		asgs, err := r.describeASGs(ctx, &autoscaling.DescribeAutoScalingGroupsInput{AutoScalingGroupNames: names})
+	Each(slices.Collect(slices.Chunk(slices.Sorted(maps.Keys(byASG)), MaxASGsPerCall)), func(names []string) {
+		asgs, err := r.ASGs(ctx, names)
 		for _, name := range names {
 			switch g, asg := byASG[name], asgs[name]; {
 			case asg != nil:
@@ -128,35 +130,6 @@ func (r *Reader) SelfManagedGroups(ctx context.Context) ([]*Group, error) {
 		}
 	}
 	return groups, err
-}
-
-// ASG reads one Auto Scaling group, and returns nil if there is none.
-func (c *Clients) ASG(ctx context.Context, name string) (*asgtypes.AutoScalingGroup, error) {
-	found, err := c.describeASGs(ctx, &autoscaling.DescribeAutoScalingGroupsInput{AutoScalingGroupNames: []string{name}})
-	return found[name], err
-}
-
-// Gone reports whether an Auto Scaling group is known to be deleted, or being deleted.
-func (c *Clients) Gone(ctx context.Context, name string) bool {
-	asg, err := c.ASG(ctx, name)
-	return err == nil && (asg == nil || aws.ToString(asg.Status) != "")
-}
-
-func (c *Clients) describeASGs(
-	ctx context.Context, input *autoscaling.DescribeAutoScalingGroupsInput,
-) (map[string]*asgtypes.AutoScalingGroup, error) {
-	input.MaxRecords = aws.Int32(pageSize)
-	asgs := map[string]*asgtypes.AutoScalingGroup{}
-	for pages := autoscaling.NewDescribeAutoScalingGroupsPaginator(c.AutoScaling, input); pages.HasMorePages(); {
-		page, err := pages.NextPage(ctx)
-		if err != nil {
-			return nil, Named(err)
-		}
-		for i, asg := range page.AutoScalingGroups {
-			asgs[aws.ToString(asg.AutoScalingGroupName)] = &page.AutoScalingGroups[i]
-		}
-	}
-	return asgs, nil
 }
 
 func (g *Group) setASG(asg *asgtypes.AutoScalingGroup) {
