@@ -4,11 +4,9 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
-	asgtypes "github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/duration"
 
@@ -45,29 +43,24 @@ type Instance struct {
 
 // Problem describes an instance that has stayed at its stage.
 func (i *Instance) Problem(now time.Time) Problem {
-	age := duration.HumanDuration(now.Sub(i.Launched))
+	problem := func(reason Reason, subject, lack string) Problem {
+		age := duration.HumanDuration(now.Sub(i.Launched))
+		return Problem{Reason: reason, Time: i.Launched, Message: fmt.Sprintf("%s started %s ago and %s", subject, age, lack)}
+	}
 	switch i.Stage {
 	case Joining:
-		return Problem{Reason: NodeNotJoined, Time: i.Launched, Message: fmt.Sprintf("instance %s started %s ago and has no node", i.ID, age)}
+		return problem(NodeNotJoined, "instance "+i.ID, "has no node")
 	case NotReady:
-		return Problem{Reason: NodeNotReady, Time: i.Launched, Message: fmt.Sprintf("node %s started %s ago and is not ready", i.Node.Name, age)}
+		return problem(NodeNotReady, "node "+i.Node.Name, "is not ready")
 	default:
-		return Problem{
-			Reason: DeviceMissing, Time: i.Launched, Message: fmt.Sprintf("node %s started %s ago and offers no device", i.Node.Name, age),
-		}
+		return problem(DeviceMissing, "node "+i.Node.Name, "offers no device")
 	}
-}
-
-// inUse leaves out the instances that are ending, detached or on standby.
-func inUse(instance asgtypes.Instance) bool {
-	state := instance.LifecycleState
-	return state == "" || state == asgtypes.LifecycleStateInService || strings.HasPrefix(string(state), string(asgtypes.LifecycleStatePending))
 }
 
 func unlaunched(g *cloud.Group) int {
 	missing := int(aws.ToInt32(g.ASG.DesiredCapacity))
 	for _, instance := range g.ASG.Instances {
-		if inUse(instance) {
+		if cloud.InUse(instance) {
 			missing--
 		}
 	}
@@ -84,23 +77,23 @@ func (c Cluster) addInstances(h *Health, g Group, launches []Launch) {
 	}
 	var newestStarted time.Time
 	for _, member := range g.ASG.Instances {
+		if !cloud.InUse(member) {
+			continue
+		}
 		id := aws.ToString(member.InstanceId)
 		instance := Instance{ID: id, Node: c.Nodes[id], Launched: launched[id]}
 		if instance.Node != nil {
 			instance.Launched = earliestSign(instance.Node, instance.Launched)
 		}
 		instance.Overdue = !instance.Launched.IsZero() && c.Now.Sub(instance.Launched) > g.StartTimeout
-		switch instance.Stage = c.stageOf(instance.Node, g.Device); {
-		case !inUse(member):
-		case instance.Stage != "":
+		instance.Stage = c.stageOf(instance.Node, g.Device)
+		if instance.Stage != "" {
 			h.Starting = append(h.Starting, instance)
-		case instance.Launched.After(newestStarted):
+		} else if instance.Launched.After(newestStarted) {
 			newestStarted = instance.Launched
 		}
 	}
-	slices.SortFunc(h.Starting, func(a, b Instance) int {
-		return cmp.Compare(a.age(c.Now), b.age(c.Now))
-	})
+	slices.SortFunc(h.Starting, func(a, b Instance) int { return cmp.Compare(a.age(c.Now), b.age(c.Now)) })
 	if len(h.Starting) > 0 && h.Starting[0].Overdue && h.Starting[0].Launched.After(newestStarted) {
 		h.Problems = append(h.Problems, h.Starting[0].Problem(c.Now))
 	}

@@ -67,9 +67,10 @@ func newLaunch(a *asgtypes.Activity) Launch {
 		Subnet string `json:"Subnet ID"`
 	}
 	_ = json.Unmarshal([]byte(aws.ToString(a.Details)), &details) // Details may be missing.
-	l := Launch{ID: aws.ToString(a.ActivityId), Start: aws.ToTime(a.StartTime), Zone: details.Zone, Subnet: details.Subnet}
+	l := Launch{ID: aws.ToString(a.ActivityId), Zone: details.Zone, Subnet: details.Subnet}
+	l.Start, l.End = aws.ToTime(a.StartTime), aws.ToTime(a.EndTime)
 	// AWS cuts the end time to whole seconds, which can put it before the start.
-	if l.End = aws.ToTime(a.EndTime); l.End.Before(l.Start) {
+	if l.End.Before(l.Start) {
 		l.End = l.Start
 	}
 	if a.StatusCode != asgtypes.ScalingActivityStatusCodeFailed && a.StatusCode != asgtypes.ScalingActivityStatusCodeCancelled {

@@ -112,9 +112,13 @@ func (l groupLaunch) zone() string {
 	return l.Zone
 }
 
+// lacksCapacityFor reports whether the launch shows that the zone has none of the group's types to give.
 func (l groupLaunch) lacksCapacityFor(g *cloud.Group, zone string) bool {
-	if l.Reason != NoCapacity || l.group == g {
-		return l.Reason == NoCapacity && (l.zone() == "" || l.zone() == zone)
+	if l.Reason != NoCapacity {
+		return false
+	}
+	if l.group == g {
+		return l.zone() == "" || l.zone() == zone
 	}
 	untried := func(t *cloud.InstanceType) bool {
 		return !slices.ContainsFunc(l.group.Types, func(tried *cloud.InstanceType) bool { return tried.Name == t.Name })
@@ -126,8 +130,13 @@ func (l groupLaunch) lacksCapacityFor(g *cloud.Group, zone string) bool {
 // exceedsQuotaFor reports whether each of the group's types is under the same quota, and too large for what is left of it.
 func (l groupLaunch) exceedsQuotaFor(g *cloud.Group) bool {
 	failed := l.group.Type()
-	if l.Reason != QuotaExceeded || l.group == g || failed == nil || len(g.Types) == 0 {
-		return l.Reason == QuotaExceeded && l.group == g
+	switch {
+	case l.Reason != QuotaExceeded:
+		return false
+	case l.group == g:
+		return true
+	case failed == nil || len(g.Types) == 0:
+		return false
 	}
 	quota, tooLarge := cloud.QuotaOf(failed.Name, l.group.CapacityType()), failed.VCPUs
 	if limit, named := l.quotaLimit(); named {

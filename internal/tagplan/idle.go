@@ -4,11 +4,11 @@ import (
 	"slices"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
-	asgtypes "github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/nodewake/nodewake/internal/accelerator"
 	"github.com/nodewake/nodewake/internal/autoscaler"
+	"github.com/nodewake/nodewake/internal/cloud"
 	"github.com/nodewake/nodewake/internal/config"
 	"github.com/nodewake/nodewake/internal/nodemodel"
 	"github.com/nodewake/nodewake/internal/routing"
@@ -51,7 +51,7 @@ func (d *draft) mayLoseStartingNode() bool {
 	started := 0
 	for _, instance := range d.Group.ASG.Instances {
 		node := d.pass.Nodes[aws.ToString(instance.InstanceId)]
-		if node != nil && instance.LifecycleState != asgtypes.LifecycleStateTerminating && d.offers(node, device) {
+		if node != nil && cloud.InUse(instance) && d.offers(node, device) {
 			started++
 		}
 	}

@@ -44,6 +44,11 @@ func TestIdleTimeoutTag(t *testing.T) {
 			ask(w)
 			w.join(nil, nil).Status.Conditions[0].LastTransitionTime = metav1.NewTime(w.Now)
 		}, ""},
+		"a node is on its way while another is drained": {func(w *world) {
+			ask(w)
+			w.join(resources{"nvidia.com/gpu": "4"}, nil)
+			w.ASG.Instances[0].LifecycleState = "Terminating:Wait"
+		}, ""},
 		"a start-up taint": {func(w *world) {
 			ask(w)
 			w.taint("example.com/not-ready", "", "NO_SCHEDULE")
