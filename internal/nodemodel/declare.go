@@ -19,28 +19,24 @@ func declare(g *cloud.Group) (declared, malformed Values) {
 		return declared, malformed
 	}
 	for tag, value := range g.Nodegroup.Tags {
-		if key, ok := autoscaler.ParseKey(tag); ok && autoscaler.Check(key, value) == nil {
+		key, isTemplate := autoscaler.ParseKey(tag)
+		if !isTemplate {
+			continue
+		}
+		if autoscaler.Check(key, value) == nil {
 			declared[key] = value
-		} else if ok {
+		} else {
 			malformed[key] = value
 		}
 	}
 	declared.setLabels(g.Nodegroup.Labels)
 	strongest, _ := splitTaints(g)
 	for _, taint := range strongest {
-		declared[taintKey(taint)] = autoscaler.TaintValue(taint)
+		declared[autoscaler.TaintKey(taint.Key)] = autoscaler.TaintValue(taint)
 	}
 	// A malformed tag does no harm if the group declares that label or taint itself.
 	maps.DeleteFunc(malformed, func(key autoscaler.Key, _ string) bool { _, ok := declared[key]; return ok })
 	return declared, malformed
-}
-
-// GroupLabels returns the labels that EKS puts on the group's nodes. A self-managed group has none.
-func GroupLabels(g *cloud.Group) map[string]string {
-	if g.Nodegroup == nil {
-		return nil
-	}
-	return g.Nodegroup.Labels
 }
 
 // Shadowed lists the declared taints that have no tag, because their key also has a stronger effect.
@@ -50,14 +46,8 @@ func Shadowed(g *cloud.Group) []corev1.Taint {
 }
 
 func splitTaints(g *cloud.Group) (strongest, shadowed []corev1.Taint) {
-	if g.Nodegroup == nil {
-		return nil, nil
-	}
-	var taints []corev1.Taint
-	for _, taint := range g.Nodegroup.Taints {
-		taints = append(taints, cloud.Taint(taint))
-	}
-	for i, taint := range byStrength(taints) {
+	taints := byStrength(g.DeclaredTaints())
+	for i, taint := range taints {
 		if i > 0 && taints[i-1].Key == taint.Key {
 			shadowed = append(shadowed, taint)
 		} else {
@@ -72,8 +62,4 @@ func splitTaints(g *cloud.Group) (strongest, shadowed []corev1.Taint) {
 func byStrength(taints []corev1.Taint) []corev1.Taint {
 	slices.SortFunc(taints, func(a, b corev1.Taint) int { return cmp.Or(cmp.Compare(a.Key, b.Key), cmp.Compare(a.Effect, b.Effect)) })
 	return taints
-}
-
-func taintKey(taint corev1.Taint) autoscaler.Key {
-	return autoscaler.Key{Kind: autoscaler.Taint, Name: taint.Key}
 }

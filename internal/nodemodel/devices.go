@@ -14,29 +14,25 @@ import (
 
 // Labels by which NVIDIA's agents are configured, and report their progress.
 const (
-	labelMIGConfig    = "nvidia.com/mig.config"
 	labelMIGState     = "nvidia.com/mig.config.state"
 	labelPluginConfig = "nvidia.com/device-plugin.config"
-	migDisabled       = "all-disabled"
 )
 
 // DeviceConfig returns the group's labels that choose how its accelerators are split or shared.
 func DeviceConfig(g *cloud.Group) map[string]string {
-	labels := maps.Clone(GroupLabels(g))
+	labels := maps.Clone(g.DeclaredLabels())
 	maps.DeleteFunc(labels, func(key, _ string) bool {
 		return accelerator.VendorOf(corev1.ResourceName(key)) == nil || !strings.HasSuffix(key, ".config")
 	})
 	return labels
 }
 
-func (m *Model) asksForMIG() bool {
-	return cmp.Or(GroupLabels(m.Group)[labelMIGConfig], migDisabled) != migDisabled
-}
+func (m *Model) asksForMIG() bool { return accelerator.AsksForMIG(m.Group.DeclaredLabels()) }
 
 // labelsExplainFewerGPUs reports whether the group's own labels say why its nodes offer fewer whole GPUs than they have.
 func (m *Model) labelsExplainFewerGPUs() bool {
 	_, shared := m.Learned.quantity(accelerator.NvidiaGPU + ".shared")
-	return m.asksForMIG() || shared && GroupLabels(m.Group)[labelPluginConfig] != ""
+	return m.asksForMIG() || shared && m.Group.DeclaredLabels()[labelPluginConfig] != ""
 }
 
 // awaitsMIG reports whether the group asks for MIG, and the node's GPUs have not been split yet.
@@ -62,9 +58,25 @@ func (m *Model) Lacks(name corev1.ResourceName) bool {
 	return len(m.SettledNodes) > 0 && !anyShows(m.SettledNodes, autoscaler.ResourceKey(name))
 }
 
+// HasShown reports whether a node of the group was seen to offer the resource, or another that is made from the same device.
+func (m *Model) HasShown(name corev1.ResourceName) bool {
+	for key := range m.Learned {
+		learned := corev1.ResourceName(key.Name)
+		if quantity, _ := m.Learned.quantity(learned); quantity.Sign() > 0 && wholeDevice(learned) == name {
+			return true
+		}
+	}
+	return false
+}
+
+// wholeDevice returns the accelerator that a resource is made from, or else the resource itself.
+func wholeDevice(name corev1.ResourceName) corev1.ResourceName {
+	return cmp.Or(accelerator.DeviceOf(name), name)
+}
+
 // isHardware reports whether a resource stands for something that the instance type has, as a MIG slice does.
 func (m *Model) isHardware(name corev1.ResourceName) bool {
-	expected := m.expected(cmp.Or(accelerator.DeviceOf(name), name))
+	expected := m.expected(wholeDevice(name))
 	return expected.Sign() > 0
 }
 

@@ -60,7 +60,11 @@ func (m *Model) learnResources() {
 		known, isKnown := m.Learned.quantity(name)
 		// Up to the expected value, what an earlier node had still counts. Otherwise one odd node would set
 		// a tag so low that the group never got another node to correct it.
-		if floor := slices.MinFunc([]resource.Quantity{known, expected}, compare); isKnown && value.Cmp(floor) < 0 {
+		floor := expected
+		if known.Cmp(expected) <= 0 {
+			floor = known
+		}
+		if isKnown && value.Cmp(floor) < 0 {
 			value = floor
 		}
 		switch difference := value.Value() - known.Value(); {
@@ -71,8 +75,6 @@ func (m *Model) learnResources() {
 		}
 	}
 }
-
-func compare(a, b resource.Quantity) int { return a.Cmp(b) }
 
 // observedResources returns what a node reliably shows. A zero in the result means that the node has none.
 func (m *Model) observedResources(node *corev1.Node) corev1.ResourceList {

@@ -139,7 +139,7 @@ func TestWhatAChangeMakesOutdated(t *testing.T) {
 		"the type": {change: Change{InstanceType: true}, lost: []string{"memory", "pods", string(gpu), slice, product, family}},
 	} {
 		m := New(gpuGroup())
-		m.Group.Nodegroup.Labels[labelMIGConfig] = c.migConfig
+		m.Group.Nodegroup.Labels[accelerator.LabelMIGConfig] = c.migConfig
 		m.Learned = Values{autoscaler.LabelKey(product): "A100-MIG-1g.5gb", autoscaler.LabelKey(family): "ampere"}
 		for name, count := range map[corev1.ResourceName]int64{"memory": 1 << 30, "pods": 250, gpu: 0, slice: 28} {
 			m.Learned.setCount(name, count)

@@ -10,6 +10,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/nodewake/nodewake/internal/autoscaler"
 	"github.com/nodewake/nodewake/internal/cloud"
 )
 
@@ -78,7 +79,7 @@ func (m *Model) Observe(nodes Nodes, now time.Time) {
 // contradictsLabels reports whether a node has another value for one of the group's labels. Either the group has
 // changed since the node started, or someone changed the node by hand. The next node will not be like it.
 func contradictsLabels(g *cloud.Group, node *corev1.Node) bool {
-	for key, declared := range GroupLabels(g) {
+	for key, declared := range g.DeclaredLabels() {
 		if value, ok := node.Labels[key]; ok && value != declared {
 			return true
 		}
@@ -86,13 +87,8 @@ func contradictsLabels(g *cloud.Group, node *corev1.Node) bool {
 	return false
 }
 
-const (
-	labelOwnLaunchID      = "eks.amazonaws.com/sourceLaunchTemplateId"
-	labelOwnLaunchVersion = "eks.amazonaws.com/sourceLaunchTemplateVersion"
-)
-
 func hasCurrentOwnLaunch(g *cloud.Group, node *corev1.Node) bool {
-	version, labelled := node.Labels[labelOwnLaunchVersion]
+	version, labelled := node.Labels[autoscaler.LabelLaunchTemplateVersion]
 	return g.OwnLaunch == nil || !labelled || version == strconv.FormatInt(g.OwnLaunch.Version, 10)
 }
 

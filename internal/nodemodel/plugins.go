@@ -37,15 +37,37 @@ type PluginCheck struct {
 	Misfits   fit.Misfits
 }
 
+// Words in the names or images of DaemonSets that tell what they do.
+const (
+	devicePlugin = "device-plugin"
+	gpuOperator  = "gpu-operator"
+)
+
+var (
+	draDriver        = []string{"dra-driver", "dra-plugin"}
+	featureDiscovery = []string{"node-feature-discovery", "nfd-worker"}
+)
+
 // Plugins finds device plugins among a cluster's DaemonSets, by their names and images.
-type Plugins struct {
-	daemonSets []*appsv1.DaemonSet
-	pods       []*fit.Pod
+type Plugins struct{ daemons []daemon }
+
+// daemon is a DaemonSet with its pod, prepared for checks against nodes.
+type daemon struct {
+	*appsv1.DaemonSet
+	pod *fit.Pod
+}
+
+func (d daemon) mentions(words ...string) bool {
+	return Mentions(d.Name, &d.Spec.Template.Spec, words...)
 }
 
 // NewPlugins prepares the DaemonSets for checks against many groups.
 func NewPlugins(daemonSets []*appsv1.DaemonSet) *Plugins {
-	return &Plugins{daemonSets: daemonSets, pods: fit.DaemonPods(daemonSets)}
+	p := &Plugins{}
+	for i, pod := range fit.DaemonPods(daemonSets) {
+		p.daemons = append(p.daemons, daemon{daemonSets[i], pod})
+	}
+	return p
 }
 
 // Check says whether a plugin that offers the resource, an accelerator or EFA, can run on the group's nodes.
@@ -54,23 +76,23 @@ func (p *Plugins) Check(m *Model, device corev1.ResourceName) PluginCheck {
 		return PluginCheck{State: PluginRuns}
 	}
 	node := m.Node()
-	discovery := p.runsOn(&node, "node-feature-discovery", "nfd-worker")
+	discovery := p.runsOn(&node, featureDiscovery...)
 	var closest fit.Closest[*appsv1.DaemonSet]
-	for _, i := range p.find(device, "device-plugin") {
+	for _, plugin := range p.find(device, devicePlugin) {
 		candidate := node
 		if len(m.SampleNodes) == 0 && (discovery || m.Group.CustomKubelet()) {
-			candidate.Labels = withPossibleLabels(m.Group, node.Labels, &p.daemonSets[i].Spec.Template.Spec)
+			candidate.Labels = withPossibleLabels(m.Group, node.Labels, &plugin.Spec.Template.Spec)
 		}
-		misfits := slices.DeleteFunc(p.pods[i].Misfits(&candidate), func(m fit.Misfit) bool { return m.Cause == fit.Resource })
+		misfits := slices.DeleteFunc(plugin.pod.Misfits(&candidate), func(m fit.Misfit) bool { return m.Cause == fit.Resource })
 		if len(misfits) == 0 {
 			return PluginCheck{State: PluginRuns}
 		}
-		closest.Consider(p.daemonSets[i], misfits)
+		closest.Consider(plugin.DaemonSet, misfits)
 	}
 	switch {
 	case closest.Candidate != nil:
 		return PluginCheck{State: PluginBlocked, DaemonSet: closest.Candidate, Misfits: closest.Misfits}
-	case device != EFA && len(m.SampleNodes) == 0 && p.runsOn(&node, "gpu-operator"):
+	case device != EFA && len(m.SampleNodes) == 0 && p.runsOn(&node, gpuOperator):
 		return PluginCheck{State: PluginExpected}
 	default:
 		return PluginCheck{State: PluginMissing}
@@ -79,7 +101,7 @@ func (p *Plugins) Check(m *Model, device corev1.ResourceName) PluginCheck {
 
 // HasDRADriver reports whether the cluster has a DRA driver for the device.
 func (p *Plugins) HasDRADriver(device corev1.ResourceName) bool {
-	return len(p.find(device, "dra-driver", "dra-plugin")) > 0
+	return len(p.find(device, draDriver...)) > 0
 }
 
 // HasPluginInAMI is true for Bottlerocket's NVIDIA variants, which run the plugin as a service of the host.
@@ -88,20 +110,26 @@ func HasPluginInAMI(g *cloud.Group) bool {
 	return strings.Contains(ami, "BOTTLEROCKET") && strings.Contains(ami, "NVIDIA")
 }
 
-// find returns the indexes of the device's DaemonSets that have one of the roles.
-func (p *Plugins) find(device corev1.ResourceName, roles ...string) []int {
+// find returns the device's DaemonSets that have one of the roles.
+func (p *Plugins) find(device corev1.ResourceName, roles ...string) []daemon {
 	var keywords []string
 	if vendor := accelerator.VendorOf(device); vendor != nil {
 		keywords = vendor.Keywords
 	} else if device == EFA {
 		keywords = []string{"efa-"}
 	}
-	var found []int
-	for i, d := range p.daemonSets {
+	return slices.DeleteFunc(p.mentioning(roles...), func(d daemon) bool {
 		// NVIDIA's plugin shares its image with these two, which offer no device.
-		helper := strings.Contains(d.Name, "feature-discovery") || strings.Contains(d.Name, "mps-control")
-		if spec := &d.Spec.Template.Spec; !helper && Mentions(d.Name, spec, roles...) && Mentions(d.Name, spec, keywords...) {
-			found = append(found, i)
+		return strings.Contains(d.Name, "feature-discovery") || strings.Contains(d.Name, "mps-control") || !d.mentions(keywords...)
+	})
+}
+
+// mentioning returns a new list of the DaemonSets that mention one of the words.
+func (p *Plugins) mentioning(words ...string) []daemon {
+	var found []daemon
+	for _, d := range p.daemons {
+		if d.mentions(words...) {
+			found = append(found, d)
 		}
 	}
 	return found
@@ -109,12 +137,7 @@ func (p *Plugins) find(device corev1.ResourceName, roles ...string) []int {
 
 // runsOn reports whether a DaemonSet that mentions one of the words suits the node.
 func (p *Plugins) runsOn(node *fit.Node, words ...string) bool {
-	for i, d := range p.daemonSets {
-		if Mentions(d.Name, &d.Spec.Template.Spec, words...) && p.pods[i].Suits(node) {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(p.daemons, func(d daemon) bool { return d.mentions(words...) && d.pod.Suits(node) })
 }
 
 // Mentions reports whether a workload's name or one of its images contains one of the words.

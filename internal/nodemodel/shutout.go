@@ -20,8 +20,6 @@ type ShutOut struct {
 // featureLabel is the label by which NVIDIA's operator recognises a node with a GPU.
 const featureLabel = "feature.node.kubernetes.io/pci-10de.present"
 
-var featureDiscovery = []string{"node-feature-discovery", "nfd-worker"}
-
 // labelWriters says which DaemonSet must run on a node before it gets a label. The first prefix that matches counts.
 var labelWriters = []struct {
 	prefix string
@@ -38,7 +36,7 @@ var labelWriters = []struct {
 // ShutOut lists the DaemonSets that must tolerate the node's taints before it offers the device: the plugin or DRA driver,
 // and those that write the labels it waits for. It is empty if one can run, or if tolerations would not be enough.
 func (p *Plugins) ShutOut(node *fit.Node, device corev1.ResourceName) []ShutOut {
-	chain, _ := p.shortestChain(node, p.find(device, "device-plugin", "dra-driver", "dra-plugin"), "", nil)
+	chain, _ := p.shortestChain(node, p.find(device, append([]string{devicePlugin}, draDriver...)...), "", nil)
 	return chain
 }
 
@@ -49,12 +47,12 @@ func (p *Plugins) ShutOutBeforeOperator(node *fit.Node) []ShutOut {
 }
 
 // shortestChain picks, among DaemonSets that do the same job, the one that needs the fewest changes. Any of them will do.
-func (p *Plugins) shortestChain(node *fit.Node, candidates []int, label string, waiting []int) (shortest []ShutOut, found bool) {
-	for _, i := range candidates {
-		if slices.Contains(waiting, i) {
+func (p *Plugins) shortestChain(node *fit.Node, candidates []daemon, label string, waiting []daemon) (shortest []ShutOut, found bool) {
+	for _, d := range candidates {
+		if slices.Contains(waiting, d) {
 			continue
 		}
-		if chain, ok := p.chain(node, i, label, waiting); ok && (!found || len(chain) < len(shortest)) {
+		if chain, ok := p.chain(node, d, label, waiting); ok && (!found || len(chain) < len(shortest)) {
 			shortest, found = chain, true
 		}
 	}
@@ -63,13 +61,13 @@ func (p *Plugins) shortestChain(node *fit.Node, candidates []int, label string, 
 
 // chain lists what keeps one DaemonSet off the node. It fails if the DaemonSet selects a label that no known DaemonSet writes.
 // Waiting holds the DaemonSets that wait for this one.
-func (p *Plugins) chain(node *fit.Node, i int, label string, waiting []int) (chain []ShutOut, ok bool) {
-	for _, misfit := range p.pods[i].Misfits(node) {
+func (p *Plugins) chain(node *fit.Node, d daemon, label string, waiting []daemon) (chain []ShutOut, ok bool) {
+	for _, misfit := range d.pod.Misfits(node) {
 		if misfit.Cause != fit.Label && misfit.Cause != fit.Affinity {
 			continue
 		}
 		wanted := misfit.Label()
-		writers, found := p.shortestChain(node, p.writersOf(wanted), wanted, append(slices.Clip(waiting), i))
+		writers, found := p.shortestChain(node, p.writersOf(wanted), wanted, append(slices.Clip(waiting), d))
 		// A label that the node has with another value was set on purpose.
 		if _, set := node.Labels[wanted]; set || !found {
 			return nil, false
@@ -80,25 +78,18 @@ func (p *Plugins) chain(node *fit.Node, i int, label string, waiting []int) (cha
 			}
 		}
 	}
-	if !p.pods[i].Tolerates(node) {
-		chain = append(chain, ShutOut{DaemonSet: p.daemonSets[i], Label: label})
+	if !d.pod.Tolerates(node) {
+		chain = append(chain, ShutOut{DaemonSet: d.DaemonSet, Label: label})
 	}
 	return chain, true
 }
 
-func (p *Plugins) writersOf(label string) []int {
+func (p *Plugins) writersOf(label string) []daemon {
 	for _, writer := range labelWriters {
-		if !strings.HasPrefix(label, writer.prefix) {
-			continue
-		}
-		var found []int
-		for i, d := range p.daemonSets {
+		if strings.HasPrefix(label, writer.prefix) {
 			// The topology updater shares the worker's image, and writes no label.
-			if Mentions(d.Name, &d.Spec.Template.Spec, writer.words...) && !strings.Contains(d.Name, "topology-updater") {
-				found = append(found, i)
-			}
+			return slices.DeleteFunc(p.mentioning(writer.words...), func(d daemon) bool { return strings.Contains(d.Name, "topology-updater") })
 		}
-		return found
 	}
 	return nil
 }

@@ -19,7 +19,7 @@ func (m *Model) Sheds(key string) bool {
 // mayKeep reports whether the next node may keep a taint that has been shed: all settled nodes have it,
 // or a pool tolerates it by name, so that someone probably took it off one node by hand.
 func (m *Model) mayKeep(taint corev1.Taint) bool {
-	return allShow(m.SettledNodes, taintKey(taint)) ||
+	return allShow(m.SettledNodes, autoscaler.TaintKey(taint.Key)) ||
 		anyPoolTolerates(m.Pools, taint.Key) && !autoscaler.IsKnownStartupTaint(taint.Key, m.Flags)
 }
 

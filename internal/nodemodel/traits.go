@@ -18,7 +18,7 @@ import (
 // isPerNode reports whether a label differs from one node, or one roll-out, to the next.
 func isPerNode(node *corev1.Node, key, value string) bool {
 	switch key {
-	case corev1.LabelHostname, labelOwnLaunchID, labelOwnLaunchVersion, "eks.amazonaws.com/nodegroup-image",
+	case corev1.LabelHostname, autoscaler.LabelImage, autoscaler.LabelLaunchTemplateID, autoscaler.LabelLaunchTemplateVersion,
 		"nvidia.com/gfd.timestamp", "nvidia.com/gpu.clique":
 		return true
 	}
@@ -34,7 +34,7 @@ func traits(node *corev1.Node) Values {
 		}
 	}
 	for _, taint := range slices.Backward(byStrength(lasting(slices.Clone(node.Spec.Taints)))) {
-		values[taintKey(taint)] = autoscaler.TaintValue(taint)
+		values[autoscaler.TaintKey(taint.Key)] = autoscaler.TaintValue(taint)
 	}
 	return values
 }

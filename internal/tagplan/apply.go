@@ -96,30 +96,33 @@ func (p *Plan) hasRoomFor(tags []string) bool {
 
 // Apply makes the plan's changes, and stops at the first that fails.
 func (p *Plan) Apply(ctx context.Context, tagger Tagger) error {
-	tag := func(key string) asgtypes.Tag {
-		return asgtypes.Tag{ResourceId: aws.String(p.Group.ASGName()), ResourceType: aws.String("auto-scaling-group"), Key: &key}
-	}
 	for _, c := range p.calls() {
-		var tags []asgtypes.Tag
-		var err error
-		if len(c.remove) > 0 {
-			// With a value that no longer matched, the tag would be left in place.
-			for _, key := range c.remove {
-				tags = append(tags, tag(key))
-			}
-			_, err = tagger.DeleteTags(ctx, &autoscaling.DeleteTagsInput{Tags: tags})
-		} else {
-			for _, key := range slices.Sorted(maps.Keys(c.set)) {
-				t := tag(key)
-				// A slash in an instance's tag fails the launch where instance metadata serves tags.
-				t.Value, t.PropagateAtLaunch = aws.String(c.set[key]), aws.Bool(false)
-				tags = append(tags, t)
-			}
-			_, err = tagger.CreateOrUpdateTags(ctx, &autoscaling.CreateOrUpdateTagsInput{Tags: tags})
-		}
-		if err != nil {
+		if err := c.send(ctx, tagger, p.Group.ASGName()); err != nil {
 			return fmt.Errorf("cannot tag its Auto Scaling group: %w", cloud.Named(err))
 		}
 	}
 	return nil
+}
+
+func (c call) send(ctx context.Context, tagger Tagger, asg string) error {
+	tagOf := func(key string) asgtypes.Tag {
+		return asgtypes.Tag{ResourceId: &asg, ResourceType: aws.String("auto-scaling-group"), Key: &key}
+	}
+	var tags []asgtypes.Tag
+	if len(c.remove) > 0 {
+		// No value is sent: with one that no longer matched, the tag would be left in place.
+		for _, key := range c.remove {
+			tags = append(tags, tagOf(key))
+		}
+		_, err := tagger.DeleteTags(ctx, &autoscaling.DeleteTagsInput{Tags: tags})
+		return err
+	}
+	for _, key := range slices.Sorted(maps.Keys(c.set)) {
+		tag := tagOf(key)
+		// A slash in an instance's tag fails the launch where instance metadata serves tags.
+		tag.Value, tag.PropagateAtLaunch = aws.String(c.set[key]), aws.Bool(false)
+		tags = append(tags, tag)
+	}
+	_, err := tagger.CreateOrUpdateTags(ctx, &autoscaling.CreateOrUpdateTagsInput{Tags: tags})
+	return err
 }

@@ -20,6 +20,7 @@ func isReservedByAWS(tag string) bool { return strings.HasPrefix(tag, "aws:") }
 
 // choose fills d.wanted with as many of the model's values as there is room for, the most needed first.
 func (d *draft) choose() {
+	d.untagged = d.Group.AsAutoscalerSees(nil).Template()
 	// Tags that stay whatever else is wanted take their room first.
 	if d.Group.Partial != nil {
 		d.keepAll()
@@ -32,14 +33,9 @@ func (d *draft) choose() {
 			optional = append(optional, w)
 		}
 	}
-	room := maxTags - len(d.wanted) - len(d.recordTags)
-	for tag := range d.Group.Tags {
-		if _, counted := d.wanted[tag]; !counted && !IsBookkeeping(tag) && d.ownership(tag) == foreign && !isReservedByAWS(tag) {
-			room--
-		}
-	}
+	room := d.freeTags()
 	d.markerFits = room > 0
-	room--
+	room-- // The marker takes one.
 	if d.Group.Partial == nil {
 		room -= d.placeRecord(optional, room)
 	}
@@ -56,11 +52,21 @@ func (d *draft) choose() {
 		d.skip(key, Invalid, fmt.Sprint("the node group's tag is malformed: ", autoscaler.Check(key, value)))
 	}
 	for _, taint := range nodemodel.Shadowed(d.Group) {
-		d.skip(autoscaler.Key{Kind: autoscaler.Taint, Name: taint.Key}, SecondEffect,
-			fmt.Sprintf("a tag holds one effect for a key, so %s is left out", taint.Effect))
+		d.skip(autoscaler.TaintKey(taint.Key), SecondEffect, fmt.Sprintf("a tag holds one effect for a key, so %s is left out", taint.Effect))
 	}
 	slices.SortStableFunc(d.Skipped, func(a, b Skipped) int { return cmp.Compare(a.Key, b.Key) })
 	slices.SortStableFunc(d.Withheld, func(a, b Withheld) int { return cmp.Compare(a.Key, b.Key) })
+}
+
+// freeTags counts the places that are left beside other people's tags, and those of ours that are wanted so far.
+func (d *draft) freeTags() int {
+	free := maxTags - len(d.wanted) - len(d.recordTags)
+	for tag := range d.Group.Tags {
+		if _, counted := d.wanted[tag]; !counted && !IsBookkeeping(tag) && d.ownership(tag) == foreign && !isReservedByAWS(tag) {
+			free--
+		}
+	}
+	return free
 }
 
 // placeRecord sets d.recordTags if there is room, and returns how many tags that takes. A record that exists,

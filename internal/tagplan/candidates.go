@@ -11,8 +11,8 @@ import (
 	"github.com/nodewake/nodewake/internal/nodemodel"
 )
 
-// candidates lists the tags that the model's values call for, the most needed first.
-func (d *draft) candidates() []wanted {
+// modelled lists the model's values and the pool's idleTimeout, the most needed first.
+func (d *draft) modelled() []wanted {
 	var all []wanted
 	for _, key := range d.Model.Keys() {
 		value, source := d.Model.Value(key)
@@ -24,19 +24,23 @@ func (d *draft) candidates() []wanted {
 	slices.SortFunc(all, func(a, b wanted) int {
 		return cmp.Or(cmp.Compare(a.priority(), b.priority()), cmp.Compare(a.key.Name, b.key.Name))
 	})
+	return all
+}
 
-	untagged := d.Group.AsAutoscalerSees(nil).Template()
+// candidates lists the tags that those values call for, in the same order.
+func (d *draft) candidates() []wanted {
 	var candidates []wanted
-	for _, w := range all {
+	for _, w := range d.modelled() {
 		_, exists := d.Group.Tags[w.key.Tag()]
 		_, kept := d.wanted[w.key.Tag()]
 		was, modelled := d.ownership(w.key.Tag()), w.value
-		w.value = d.tagValue(w, &untagged)
-		switch declared := w.source == nodemodel.Declared; {
-		case declared && exists && (was == foreign || was == adopted):
-			w.owned = adopted
-		case declared:
-		case exists && was == foreign, kept, d.knownWithoutTag(w, &untagged), w.source == nodemodel.Learned && d.Group.Partial != nil:
+		w.value = d.tagValue(w)
+		switch {
+		case w.source == nodemodel.Declared:
+			if exists && (was == foreign || was == adopted) {
+				w.owned = adopted
+			}
+		case exists && was == foreign, kept, d.knownWithoutTag(w), w.source == nodemodel.Learned && d.Group.Partial != nil:
 			continue
 		case w.source == nodemodel.Learned && w.value == modelled:
 			// Without a record, a learned tag is read back as what nodes showed. An adjusted one must not be.
@@ -54,35 +58,31 @@ func (d *draft) candidates() []wanted {
 }
 
 // tagValue returns the value that gives the autoscaler's template as much room for pods as a real node has.
-func (d *draft) tagValue(w wanted, untagged *fit.Node) string {
-	name := corev1.ResourceName(w.key.Name)
-	extra, takenByPlaceholder := untagged.Daemons[name]
+func (d *draft) tagValue(w wanted) string {
+	name := w.resource()
+	extra, takenByPlaceholder := d.untagged.Daemons[name]
 	if w.key.Kind != autoscaler.Resource || w.source == nodemodel.Declared || !takenByPlaceholder {
 		return w.value
 	}
-	quantity, err := fit.ParseQuantity(w.value)
-	if err != nil {
-		return w.value
-	}
+	quantity := w.quantity()
 	quantity.Add(extra)
 	// The autoscaler rounds CPU up to whole cores for its limit, and would count one more than the machine has.
-	if cores := untagged.Allocatable[name]; name == corev1.ResourceCPU && d.pass.Flags["cores-total"] != nil && quantity.Cmp(cores) > 0 {
+	if cores := d.untagged.Allocatable[name]; name == corev1.ResourceCPU && d.pass.Flags["cores-total"] != nil && quantity.Cmp(cores) > 0 {
 		return cores.String()
 	}
 	return quantity.String()
 }
 
 // knownWithoutTag reports whether the autoscaler would assume the value anyway.
-func (d *draft) knownWithoutTag(w wanted, untagged *fit.Node) bool {
+func (d *draft) knownWithoutTag(w wanted) bool {
 	switch w.key.Kind {
 	case autoscaler.Label:
 		// A learned label that differs from the derived one is stored in its tag and nowhere else.
 		derived, isDerived := d.Model.Derived[w.key]
-		known, ok := untagged.Labels[w.key.Name]
+		known, ok := d.untagged.Labels[w.key.Name]
 		return ok && known == w.value && (!isDerived || derived == w.value)
 	case autoscaler.Resource:
-		quantity, err := fit.ParseQuantity(w.value)
-		return err == nil && quantity.Equal(untagged.Allocatable[corev1.ResourceName(w.key.Name)])
+		return w.quantity().Equal(d.untagged.Allocatable[w.resource()])
 	default:
 		return false
 	}

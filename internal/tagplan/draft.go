@@ -6,7 +6,10 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"k8s.io/apimachinery/pkg/api/resource"
+
 	"github.com/nodewake/nodewake/internal/autoscaler"
+	"github.com/nodewake/nodewake/internal/fit"
 	"github.com/nodewake/nodewake/internal/nodemodel"
 )
 
@@ -16,6 +19,8 @@ type draft struct {
 
 	pass   *pass
 	before marker
+	// untagged is the node that the autoscaler would expect if the group had no tags at all.
+	untagged fit.Node
 	// record is what the group will remember after this pass.
 	record record
 	// remembered holds the values that were learned before this pass and are still valid.
@@ -33,6 +38,15 @@ type wanted struct {
 	value  string
 	source nodemodel.Source
 	owned  ownership
+}
+
+// resource and quantity mean something only for the tag of a resource.
+func (w wanted) resource() corev1.ResourceName { return corev1.ResourceName(w.key.Name) }
+
+// quantity is zero for a malformed value.
+func (w wanted) quantity() resource.Quantity {
+	quantity, _ := fit.ParseQuantity(w.value)
+	return quantity
 }
 
 // ownership says whose an existing tag is. Only a node-template tag can be ours.

@@ -103,7 +103,8 @@ func (pl Planner) PlanRemoval(g *cloud.Group) *Plan {
 	}
 	owned, markerErr := readMarker(g.Tags)
 	stored, recordErr := readRecord(g.Tags)
-	if plan.Err = cmp.Or(markerErr, recordErr); plan.Err != nil {
+	plan.Err = cmp.Or(markerErr, recordErr)
+	if plan.Err != nil {
 		return plan
 	}
 	left := marker{stamp: owned.stamp, keys: map[keyHash]ownership{}}

@@ -18,8 +18,7 @@ import (
 const RecordKey = autoscaler.TemplatePrefix + "nodewake-record"
 
 const (
-	recordVersion  = 1
-	maxValueLength = 256
+	recordVersion = 1
 	// recordHeader starts the first tag. It has the version and the number of tags.
 	recordHeader = "v%d/%d"
 )
@@ -91,7 +90,7 @@ func (r *record) tags() map[string]string {
 	placeholder := fmt.Sprintf(recordHeader, recordVersion, maxTags)
 	values := []string{placeholder}
 	for _, word := range words {
-		if last := &values[len(values)-1]; len(*last)+1+len(word) <= maxValueLength {
+		if last := &values[len(values)-1]; len(*last)+1+len(word) <= autoscaler.MaxValueLength {
 			*last += " " + word
 		} else {
 			values = append(values, word)
@@ -109,9 +108,11 @@ func (r *record) tags() map[string]string {
 // the learned tags can then take its place. Only a record of a newer version is an error.
 func readRecord(tags map[string]string) (*record, error) {
 	var version, parts int
-	if _, err := fmt.Sscanf(tags[RecordKey], recordHeader, &version, &parts); version > recordVersion {
+	_, err := fmt.Sscanf(tags[RecordKey], recordHeader, &version, &parts)
+	if version > recordVersion {
 		return nil, fmt.Errorf("tag %s is from a newer nodewake, so the group is left as it is; upgrade, or delete that tag", RecordKey)
-	} else if err != nil || parts < 1 || parts > maxTags {
+	}
+	if err != nil || parts < 1 || parts > maxTags {
 		return nil, nil //nolint:nilerr // A damaged record is replaced.
 	}
 	var words []string
@@ -123,7 +124,12 @@ func readRecord(tags map[string]string) (*record, error) {
 		words = append(words, strings.Fields(value)...)
 	}
 	r := &record{resources: map[corev1.ResourceName]string{}}
-	if slices.ContainsFunc(words[1:], func(word string) bool { return !r.read(word) }) || r.settings == (settings{}) {
+	for _, word := range words[1:] {
+		if !r.read(word) {
+			return nil, nil
+		}
+	}
+	if r.settings == (settings{}) {
 		return nil, nil
 	}
 	return r, nil

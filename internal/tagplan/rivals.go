@@ -66,14 +66,13 @@ func (d *draft) withholdForRivals(candidates []wanted) []wanted {
 	if !d.pass.live.hasRivalOf(d.Model) {
 		return candidates
 	}
-	untagged := d.Group.AsAutoscalerSees(nil).Template()
 	looksSmaller := func(w wanted) bool {
-		name := corev1.ResourceName(w.key.Name)
+		name := w.resource()
 		if !w.addsResource() || name != corev1.ResourceCPU && name != corev1.ResourceMemory || slices.Contains(d.record.needed, name) {
 			return false
 		}
-		quantity, _ := fit.ParseQuantity(w.value)
-		return quantity.Cmp(untagged.Allocatable[name]) < 0
+		quantity := w.quantity()
+		return quantity.Cmp(d.untagged.Allocatable[name]) < 0
 	}
 	with := d.template(candidates).WithDaemons(d.pass.daemons)
 	without := d.template(slices.DeleteFunc(slices.Clone(candidates), looksSmaller)).WithDaemons(d.pass.daemons)
@@ -81,7 +80,7 @@ func (d *draft) withholdForRivals(candidates []wanted) []wanted {
 		if !looksSmaller(w) {
 			return false
 		}
-		name := corev1.ResourceName(w.key.Name)
+		name := w.resource()
 		free := with.Free(name)
 		wakesInVain := func(pod *fit.Pod) bool { return free.Cmp(pod.Requests.Of(name)) < 0 && pod.Fits(&without) }
 		if slices.ContainsFunc(d.pass.Pending, wakesInVain) {

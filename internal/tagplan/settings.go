@@ -18,16 +18,14 @@ type settings struct {
 
 func settingsOf(g *cloud.Group) settings {
 	var taintKeys []string
-	if g.Nodegroup != nil {
-		for _, taint := range g.Nodegroup.Taints {
-			taintKeys = append(taintKeys, cloud.Taint(taint).Key)
-		}
+	for _, taint := range g.DeclaredTaints() {
+		taintKeys = append(taintKeys, taint.Key)
 	}
 	slices.Sort(taintKeys)
 	// fmt prints a map in the order of its keys.
 	return settings{
 		stamp:        stampOf(g),
-		labels:       hash(fmt.Sprint(nodemodel.GroupLabels(g)), stampBits),
+		labels:       hash(fmt.Sprint(g.DeclaredLabels()), stampBits),
 		deviceConfig: hash(fmt.Sprint(nodemodel.DeviceConfig(g)), stampBits),
 		taints:       hash(strings.Join(taintKeys, ","), stampBits),
 	}

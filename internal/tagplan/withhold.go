@@ -4,8 +4,6 @@ import (
 	"maps"
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"github.com/nodewake/nodewake/internal/accelerator"
 	"github.com/nodewake/nodewake/internal/autoscaler"
 	"github.com/nodewake/nodewake/internal/fit"
@@ -58,11 +56,12 @@ func (d *draft) reasonToWithhold(w wanted) Reason {
 	if !w.addsResource() || nodemodel.DependsOnLaunch(w.key) {
 		return ""
 	}
-	name, p := corev1.ResourceName(w.key.Name), d.pass
+	name, p := w.resource(), d.pass
 	needsPlugin := w.source == nodemodel.Derived && (name == nodemodel.EFA || accelerator.VendorOf(name) != nil)
 	leftOutBefore := d.before.stamp == stampOf(d.Group) && d.before.ownership(w.key.Tag()) == foreign
 	_, labelled := d.Model.Declared[autoscaler.LabelKey(autoscaler.LabelAccelerator)]
-	switch unread := p.Nodes == nil && len(d.Group.ASG.Instances) > 0 || p.DaemonSets == nil && needsPlugin; {
+	unread := p.Nodes == nil && len(d.Group.ASG.Instances) > 0 || p.DaemonSets == nil && needsPlugin
+	switch {
 	case d.Model.Lacks(name) && (!labelled || name != accelerator.NvidiaGPU):
 		// The autoscaler would copy the resource onto the nodes that lack it, and add one node after another.
 		// It does not for a labelled node with no GPU: it waits for that node, and fails if the template has no GPU either.
@@ -81,8 +80,8 @@ func (w wanted) addsResource() bool {
 	if w.key.Kind != autoscaler.Resource || w.source == nodemodel.Declared {
 		return false
 	}
-	quantity, err := fit.ParseQuantity(w.value)
-	return err == nil && quantity.Sign() > 0
+	quantity := w.quantity()
+	return quantity.Sign() > 0
 }
 
 // keepAutoscalerRunning withholds the tags that would lead to a starting node with the accelerator label and no GPU.
@@ -102,19 +101,19 @@ func (d *draft) keepAutoscalerRunning() {
 	}
 	// Another maker's GPU does not make the zero safe: older autoscalers do not count it, and its tag can be withdrawn.
 	drop(func(w wanted) bool {
-		quantity, _ := fit.ParseQuantity(w.value)
+		quantity := w.quantity()
 		return w.key == autoscaler.ResourceKey(accelerator.NvidiaGPU) && quantity.IsZero()
 	})
 	if d.Group.Partial != nil || !autoscaler.StopsScaleUp(template()) {
 		return
 	}
 	// The autoscaler reads the label from EKS too. So nothing may wake the group that would not have without our tags.
-	untagged := d.template(nil)
+	withoutOurs := d.template(nil)
 	drop(func(w wanted) bool {
 		if w.key.Kind == autoscaler.Label {
-			return w.key == label || untagged.Labels[w.key.Name] != w.value
+			return w.key == label || withoutOurs.Labels[w.key.Name] != w.value
 		}
-		quantity, _ := fit.ParseQuantity(w.value)
-		return w.key.Kind == autoscaler.Resource && quantity.Cmp(untagged.Allocatable[corev1.ResourceName(w.key.Name)]) > 0
+		quantity := w.quantity()
+		return w.key.Kind == autoscaler.Resource && quantity.Cmp(withoutOurs.Allocatable[w.resource()]) > 0
 	})
 }
