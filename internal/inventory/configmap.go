@@ -40,14 +40,21 @@ type document struct {
 
 // Decode reads the inventory from its ConfigMap.
 func Decode(cm *corev1.ConfigMap) (*Inventory, error) {
-	var source io.Reader = bytes.NewBufferString(cm.Data[plainKey])
-	if packed, ok := cm.BinaryData[packedKey]; ok {
-		unpacked, err := gzip.NewReader(bytes.NewReader(packed))
-		if err != nil {
-			return nil, fmt.Errorf("ConfigMap %s is damaged: %w", Name, err)
-		}
-		source = io.LimitReader(unpacked, maxUnpacked)
+	packed, isPacked := cm.BinaryData[packedKey]
+	if !isPacked {
+		return DecodeDocument([]byte(cm.Data[plainKey]))
 	}
+	unpacked, err := gzip.NewReader(bytes.NewReader(packed))
+	if err != nil {
+		return nil, fmt.Errorf("ConfigMap %s is damaged: %w", Name, err)
+	}
+	return decode(io.LimitReader(unpacked, maxUnpacked))
+}
+
+// DecodeDocument reads the JSON document that the ConfigMap holds.
+func DecodeDocument(document []byte) (*Inventory, error) { return decode(bytes.NewReader(document)) }
+
+func decode(source io.Reader) (*Inventory, error) {
 	var doc document
 	if err := json.NewDecoder(source).Decode(&doc); err != nil {
 		return nil, fmt.Errorf("ConfigMap %s is damaged: %w", Name, err)

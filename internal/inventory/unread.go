@@ -3,10 +3,9 @@ package inventory
 import (
 	"slices"
 	"strings"
-)
 
-// allSelfManaged is a name that no group can have.
-const allSelfManaged = "(self-managed groups)"
+	"github.com/nodewake/nodewake/internal/cloud"
+)
 
 // UnreadSizes returns the entry that stands for a pool's planned sizes when they could not be read.
 func UnreadSizes(pool string, cause error) Entry {
@@ -15,7 +14,8 @@ func UnreadSizes(pool string, cause error) Entry {
 
 // UnreadSelfManaged returns the entry that stands for all self-managed groups when they could not be listed.
 func UnreadSelfManaged(cause error) Entry {
-	return Entry{Name: allSelfManaged, Kind: Group, Closed: Unreadable, ClosedMessage: "the groups could not be listed: " + cause.Error()}
+	message := "the groups could not be listed: " + cause.Error()
+	return Entry{Name: cloud.UnlistedSelfManaged, Kind: Group, Closed: Unreadable, ClosedMessage: message}
 }
 
 // FilledFrom returns the entries. Each one that could not be read is replaced by what an earlier inventory had for it,
@@ -58,7 +58,7 @@ func (inv *Inventory) standsFor(unread, old *Entry) bool {
 		return false
 	case unread.Kind == Planned:
 		return strings.HasPrefix(old.Name, unread.Name)
-	case unread.Name == allSelfManaged:
+	case unread.Name == cloud.UnlistedSelfManaged:
 		return old.SelfManaged && !slices.ContainsFunc(inv.Entries, func(e Entry) bool { return e.Kind == Group && e.Name == old.Name })
 	default:
 		return old.Name == unread.Name
