@@ -8,7 +8,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/validation"
 	"k8s.io/client-go/kubernetes"
 
-	"github.com/nodewake/nodewake/internal/accelerator"
 	"github.com/nodewake/nodewake/internal/config"
 	"github.com/nodewake/nodewake/internal/fit"
 	"github.com/nodewake/nodewake/internal/kube"
@@ -44,7 +43,6 @@ func (h *Handler) needsFirstHold(pod *corev1.Pod, decision *routing.Decision) bo
 	if decision.Outcome == routing.Untouched || decision.Outcome == routing.Audited || steering.ObstacleOf(pod) != "" {
 		return false
 	}
-	asksForDevice := len(pod.Spec.ResourceClaims) > 0 || accelerator.DeviceIn(corev1.ResourceList(fit.RequestsOf(pod))) != ""
-	limitsPlacement := func(volume fit.Volume) bool { return volume.Binding != fit.Bound && !volume.Anywhere() }
-	return (asksForDevice || len(decision.Pool.Preferences()) > 0) && !slices.ContainsFunc(h.cluster.PodVolumes(pod), limitsPlacement)
+	return (fit.AsksForDevice(pod) || len(decision.Pool.Preferences()) > 0) &&
+		!slices.ContainsFunc(h.cluster.PodVolumes(pod), steering.VolumeIsObstacle)
 }

@@ -100,7 +100,7 @@ func (d *ScaleDown) IsIdle(node *corev1.Node) bool {
 		if pod.DeletionTimestamp != nil || fit.IsDaemon(pod) || fit.IsMirror(pod) {
 			return false
 		}
-		return !accelerated || len(pod.Spec.ResourceClaims) > 0 || accelerator.DeviceIn(corev1.ResourceList(fit.RequestsOf(pod))) != ""
+		return !accelerated || fit.AsksForDevice(pod)
 	})
 }
 

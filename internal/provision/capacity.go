@@ -52,10 +52,5 @@ func (f *freeCapacity) add(pl *pool, g *group) {
 
 // isStarting reports whether a node has yet to become Ready, or to offer its devices.
 func isStarting(node *corev1.Node, model *fit.Node) bool {
-	for name := range model.Allocatable {
-		if offered := node.Status.Allocatable[name]; fit.IsExtended(name) && offered.IsZero() {
-			return true
-		}
-	}
-	return !nodemodel.IsOpen(node) && !node.Spec.Unschedulable
+	return fit.LacksExtendedResource(node, model) || !nodemodel.IsOpen(node) && !node.Spec.Unschedulable
 }

@@ -53,12 +53,6 @@ func HoldOf(pod *corev1.Pod) Hold {
 // Active reports whether nodewake's hold is in force.
 func (h Hold) Active(now time.Time) bool { return now.Before(h.Until) }
 
-// HasMarker reports whether there is anything for ReleasePatch to remove, even if the hold has lapsed.
-func HasMarker(pod *corev1.Pod) bool {
-	_, found := pod.Annotations[HoldAnnotation]
-	return found
-}
-
 // isOurs is false if someone has changed the delay since nodewake set it.
 func isOurs(annotations map[string]string) bool {
 	marked, _, _ := strings.Cut(annotations[HoldAnnotation], userDelaySeparator)

@@ -68,3 +68,8 @@ func ObstacleOf(pod *corev1.Pod) Obstacle {
 		return ""
 	}
 }
+
+// VolumeIsObstacle reports whether a claim limits where its pod can run, and is not bound yet. A stand-in cannot carry that limit.
+func VolumeIsObstacle(volume fit.Volume) bool {
+	return volume.Binding != fit.Bound && !volume.Anywhere()
+}

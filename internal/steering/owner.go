@@ -3,7 +3,6 @@ package steering
 import (
 	"context"
 	"fmt"
-	"sync"
 	"time"
 
 	batchv1 "k8s.io/api/batch/v1"
@@ -11,7 +10,6 @@ import (
 	schedulingv1 "k8s.io/api/scheduling/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
-	"k8s.io/utils/ptr"
 )
 
 const (
@@ -27,7 +25,7 @@ const (
 // The Job in turn belongs to the chart's PriorityClass, so that uninstalling the chart deletes them at once.
 func NewOwner(namespace string, class *schedulingv1.PriorityClass) *batchv1.Job {
 	job := &batchv1.Job{ObjectMeta: newMeta(namespace), Spec: batchv1.JobSpec{
-		Completions: ptr.To[int32](0), Parallelism: ptr.To[int32](0), TTLSecondsAfterFinished: ptr.To(int32(OwnerLifetime.Seconds())),
+		Completions: new(int32(0)), Parallelism: new(int32(0)), TTLSecondsAfterFinished: new(int32(OwnerLifetime.Seconds())),
 		Template: corev1.PodTemplateSpec{Spec: inertSpec(namespace)},
 	}}
 	job.OwnerReferences = []metav1.OwnerReference{
@@ -36,20 +34,17 @@ func NewOwner(namespace string, class *schedulingv1.PriorityClass) *batchv1.Job 
 	return job
 }
 
-// Owners creates owners as they are needed. Nothing has to delete them.
+// Owners creates owners as they are needed. Nothing has to delete them. It is for one goroutine.
 type Owners struct {
 	Client    kubernetes.Interface
 	Namespace string
 
-	mutex   sync.Mutex
 	current *batchv1.Job
 	created time.Time
 }
 
 // Current returns the owner for stand-ins that are created now.
 func (o *Owners) Current(ctx context.Context) (*batchv1.Job, error) {
-	o.mutex.Lock()
-	defer o.mutex.Unlock()
 	if time.Since(o.created) < ownerReuse {
 		return o.current, nil
 	}

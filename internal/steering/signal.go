@@ -9,7 +9,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
-	"k8s.io/utils/ptr"
 )
 
 // Reason says whether a syncer steers, or why it does not.
@@ -68,7 +67,7 @@ func NewSignal(state State, now time.Time) *coordinationv1.Lease {
 		ObjectMeta: metav1.ObjectMeta{
 			Name: SignalName, Annotations: map[string]string{reasonAnnotation: string(state.Reason), messageAnnotation: state.Message},
 		},
-		Spec: coordinationv1.LeaseSpec{RenewTime: &metav1.MicroTime{Time: now}, LeaseDurationSeconds: ptr.To(int32(signalLifetime.Seconds()))},
+		Spec: coordinationv1.LeaseSpec{RenewTime: &metav1.MicroTime{Time: now}, LeaseDurationSeconds: new(int32(signalLifetime.Seconds()))},
 	}
 }
 

@@ -10,8 +10,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/utils/ptr"
 
+	"github.com/nodewake/nodewake/internal/autoscaler"
 	"github.com/nodewake/nodewake/internal/fit"
 )
 
@@ -30,7 +30,6 @@ const (
 const (
 	forAnnotation    = "nodewake.io/stands-in-for"
 	forUIDAnnotation = "nodewake.io/stands-in-for-uid"
-	groupLabel       = "eks.amazonaws.com/nodegroup"
 	// maxTerms bounds the node affinity of a stand-in, which can grow with the product of the pod's and its volumes' terms.
 	maxTerms = 64
 )
@@ -86,12 +85,12 @@ func newMeta(namespace string) metav1.ObjectMeta {
 func inertSpec(namespace string) corev1.PodSpec {
 	return corev1.PodSpec{
 		SchedulerName: SchedulerName, PriorityClassName: PriorityClassName(namespace), RestartPolicy: corev1.RestartPolicyNever,
-		AutomountServiceAccountToken: ptr.To(false), EnableServiceLinks: ptr.To(false),
+		AutomountServiceAccountToken: new(false), EnableServiceLinks: new(false),
 		SecurityContext: &corev1.PodSecurityContext{
-			RunAsNonRoot: ptr.To(true), SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
+			RunAsNonRoot: new(true), SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
 		},
 		Containers: []corev1.Container{{Name: "stand-in", Image: image, SecurityContext: &corev1.SecurityContext{
-			AllowPrivilegeEscalation: ptr.To(false), ReadOnlyRootFilesystem: ptr.To(true),
+			AllowPrivilegeEscalation: new(false), ReadOnlyRootFilesystem: new(true),
 			Capabilities: &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
 		}}},
 	}
@@ -107,7 +106,7 @@ func (n Needs) resources() corev1.ResourceRequirements {
 
 // nodeSelectorTerms match the nodes that are in one of the groups and suit both the pod and each of its volumes.
 func (n Needs) nodeSelectorTerms() []corev1.NodeSelectorTerm {
-	inGroups := corev1.NodeSelectorRequirement{Key: groupLabel, Operator: corev1.NodeSelectorOpIn, Values: n.Groups}
+	inGroups := corev1.NodeSelectorRequirement{Key: autoscaler.LabelNodegroup, Operator: corev1.NodeSelectorOpIn, Values: n.Groups}
 	terms := []corev1.NodeSelectorTerm{{MatchExpressions: []corev1.NodeSelectorRequirement{inGroups}}}
 	terms = intersect(terms, fit.RequiredAffinity(&n.Pod.Spec))
 	for _, volume := range n.Volumes {
@@ -144,15 +143,6 @@ func IsStandIn(pod *corev1.Pod) bool { return pod.Spec.SchedulerName == Schedule
 // StandsFor returns the UID of the waiting pod that a stand-in was built from.
 func StandsFor(standIn *corev1.Pod) types.UID {
 	return types.UID(standIn.Annotations[forUIDAnnotation])
-}
-
-// GroupsOf returns the groups that a stand-in is restricted to.
-func GroupsOf(standIn *corev1.Pod) []string {
-	required := fit.RequiredAffinity(&standIn.Spec)
-	if required == nil || len(required.NodeSelectorTerms) == 0 || len(required.NodeSelectorTerms[0].MatchExpressions) == 0 {
-		return nil
-	}
-	return required.NodeSelectorTerms[0].MatchExpressions[0].Values
 }
 
 // UnschedulablePatch returns the JSON merge patch for a stand-in's status that marks it as a scheduler would.

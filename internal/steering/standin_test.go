@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	"sigs.k8s.io/yaml"
 
+	"github.com/nodewake/nodewake/internal/autoscaler"
 	"github.com/nodewake/nodewake/internal/fit"
 )
 
@@ -49,7 +50,7 @@ spec:
 	assert.True(t, equality.Semantic.DeepEqual(fit.RequestsOf(pod).AddTo(devices), corev1.ResourceList(fit.RequestsOf(standIn))))
 	assert.Equal(t, pod.Spec.NodeSelector, standIn.Spec.NodeSelector)
 	assert.Equal(t, pod.Spec.Tolerations, standIn.Spec.Tolerations)
-	assert.Equal(t, []string{"a", "b"}, GroupsOf(standIn))
+	assert.Equal(t, []string{"a", "b"}, fit.RequiredAffinity(&standIn.Spec).NodeSelectorTerms[0].MatchExpressions[0].Values)
 	assert.Equal(t, pod.UID, StandsFor(standIn))
 	assert.True(t, IsStandIn(standIn))
 	assert.False(t, IsStandIn(pod))
@@ -66,7 +67,7 @@ func TestStandInSuitsTheNodesOfItsGroupsThatSuitThePod(t *testing.T) {
 	for _, group := range []string{"chosen", "other"} {
 		for _, zone := range []string{"a", "b", "c"} {
 			for _, disk := range []string{"nvme", "ebs"} {
-				node := &fit.Node{Labels: map[string]string{groupLabel: group, corev1.LabelTopologyZone: zone, "disk": disk}}
+				node := &fit.Node{Labels: map[string]string{autoscaler.LabelNodegroup: group, corev1.LabelTopologyZone: zone, "disk": disk}}
 				want := group == "chosen" && (zone == "a" || zone == "b" && disk == "nvme")
 				assert.Equal(t, want, fit.NewPod(standIn).Suits(node), node.Labels)
 			}

@@ -3,13 +3,9 @@ package wake
 import (
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-
-	"github.com/nodewake/nodewake/internal/accelerator"
 	"github.com/nodewake/nodewake/internal/autoscaler"
 	"github.com/nodewake/nodewake/internal/cluster"
 	"github.com/nodewake/nodewake/internal/config"
-	"github.com/nodewake/nodewake/internal/fit"
 	"github.com/nodewake/nodewake/internal/health"
 	"github.com/nodewake/nodewake/internal/routing"
 	"github.com/nodewake/nodewake/internal/steering"
@@ -70,10 +66,6 @@ func (p *pod) age(now time.Time) time.Duration { return now.Sub(p.Object.Creatio
 func (p *pod) holdLeft() time.Duration { return p.config.StartLimit() - p.heldFor }
 
 func (p *pod) hasPreference() bool { return p.config != nil && len(p.config.Preferences()) > 0 }
-
-func (p *pod) asksForDevice() bool {
-	return accelerator.DeviceIn(corev1.ResourceList(p.Requests)) != "" || len(p.Object.Spec.ResourceClaims) > 0
-}
 
 // readPods gives a step to each pod that takes no part in the decision, and a shape to each of the others.
 func (d *decision) readPods() {
@@ -179,7 +171,7 @@ func (d *decision) examine(p *pod, sharedClaims map[claimName]bool) {
 		p.obstacle = p.shape.obstacle
 	}
 	for _, volume := range volumes {
-		if volume.Binding != fit.Bound && !volume.Anywhere() {
+		if steering.VolumeIsObstacle(volume) {
 			p.obstacle = "its volume claim " + volume.Claim + " is not bound yet, and limits where it can run"
 		}
 	}

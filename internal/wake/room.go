@@ -42,10 +42,14 @@ func (d *decision) findRoom(cohorts []cohort) {
 	// A pod keeps to the group that was asked for it, or it could take the room of a pod that has no other choice.
 	place(pods, supply.coming, func(p *pod, r *room) bool { return slices.Contains(p.previous.stepGroups, r.group.Name) })
 	place(pods, supply.coming, anywhere)
-	place(pods, d.freedRooms(supply.emptying, pods), func(p *pod, _ *room) bool {
-		return p.config != nil && p.holdable && (p.asksForDevice() || p.hasPreference()) && p.age(d.now) < terminationWait
-	})
+	mayWait := slices.DeleteFunc(slices.Clone(pods), func(p *pod) bool { return !p.mayAwaitTermination(d.now) })
+	place(mayWait, d.freedRooms(supply.emptying, pods), anywhere)
 	place(pods, supply.stalled, anywhere)
+}
+
+// mayAwaitTermination reports whether the pod may be held while terminating pods free its room.
+func (p *pod) mayAwaitTermination(now time.Time) bool {
+	return p.config != nil && p.holdable && p.age(now) < terminationWait && (p.hasPreference() || fit.AsksForDevice(p.Object))
 }
 
 // packingOrder puts the pods with the fewest groups first, and among those the largest, as the autoscaler does.

@@ -108,15 +108,7 @@ func (d *decision) lacksDevice(g *group, node *corev1.Node, instance *health.Ins
 	if instance != nil {
 		return instance.Stage == health.AwaitingDevice
 	}
-	if d.now.Sub(node.CreationTimestamp.Time) > g.StartTimeout() {
-		return false
-	}
-	for name, expected := range g.Node.Allocatable {
-		if offered := node.Status.Allocatable[name]; fit.IsExtended(name) && expected.Sign() > 0 && offered.Sign() == 0 {
-			return true
-		}
-	}
-	return false
+	return d.now.Sub(node.CreationTimestamp.Time) <= g.StartTimeout() && fit.LacksExtendedResource(node, &g.Node)
 }
 
 func (d *decision) addRunning(s *supply, g *group, node *corev1.Node, shapes []*shape) {

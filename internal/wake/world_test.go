@@ -229,7 +229,7 @@ func (w *world) standIns() map[string][]string {
 	for _, standIn := range w.StandIns() {
 		name := string(steering.StandsFor(standIn))
 		require.NotContains(w, found, name, "a pod has two stand-ins")
-		found[name] = steering.GroupsOf(standIn)
+		found[name] = fit.RequiredAffinity(&standIn.Spec).NodeSelectorTerms[0].MatchExpressions[0].Values
 	}
 	return found
 }

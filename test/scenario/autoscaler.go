@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/nodewake/nodewake/internal/steering"
@@ -52,7 +53,7 @@ func (s *Site) AwaitSteering(ctx context.Context, want steering.Reason) error {
 		probe := s.scenarios[0].Pod(0)
 		probe.Name, probe.Spec.Containers[0].Resources.Limits = "probe", oneGPU.List()
 		stored, err := s.Client.CoreV1().Pods(probe.Namespace).Create(ctx, probe, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
-		if err == nil && !steering.HasMarker(stored) {
+		if err == nil && !HasHoldMarker(stored) {
 			return errors.New("the webhook holds no pod")
 		}
 		return err
@@ -67,4 +68,9 @@ func (s *Site) autoscalerFlags() (flags []string) {
 		flags = append(flags, fmt.Sprint("--scan-interval=", s.scaled(10*time.Second)))
 	}
 	return append(flags, s.options.Autoscaler.Flags...)
+}
+
+// HasHoldMarker reports whether a pod has the annotation of a hold, even if the hold has lapsed.
+func HasHoldMarker(pod *corev1.Pod) bool {
+	return metav1.HasAnnotation(pod.ObjectMeta, steering.HoldAnnotation)
 }

@@ -59,7 +59,7 @@ func observe(t *testing.T, options scenario.Options, scenarios ...scenario.Scena
 		if pod := object.(*corev1.Pod); steering.IsStandIn(pod) {
 			s.stoodIn[steering.StandsFor(pod)] = true
 			assert.Empty(t, pod.Spec.NodeName, "a stand-in was scheduled")
-		} else if steering.HasMarker(pod) {
+		} else if scenario.HasHoldMarker(pod) {
 			s.held[pod.UID] = true
 		}
 	}
