@@ -25,24 +25,23 @@ type claimedDevices struct {
 	count  int64
 }
 
-type claimName = types.NamespacedName
+// claimUsers counts the waiting pods that name each claim. Pods that share one must get the same node.
+type claimUsers map[types.NamespacedName]int
 
-// sharedClaims finds the claims that several waiting pods name. Those pods must get the same node.
-func sharedClaims(pods []*pod) map[claimName]bool {
-	shared := map[claimName]bool{}
+func countClaimUsers(pods []*pod) claimUsers {
+	users := claimUsers{}
 	for _, p := range pods {
 		for _, reference := range p.Object.Spec.ResourceClaims {
 			if reference.ResourceClaimName != nil {
-				name := claimName{Namespace: p.Object.Namespace, Name: *reference.ResourceClaimName}
-				_, shared[name] = shared[name]
+				users[types.NamespacedName{Namespace: p.Object.Namespace, Name: *reference.ResourceClaimName}]++
 			}
 		}
 	}
-	return shared
+	return users
 }
 
 // claimedDevices counts a pod's devices if all its claims ask for a number of whole devices of one kind. If not, it says why.
-func (d *decision) claimedDevices(pod *corev1.Pod, shared map[claimName]bool) (claimed claimedDevices, obstacle string) {
+func (d *decision) claimedDevices(pod *corev1.Pod, users claimUsers) (claimed claimedDevices, obstacle string) {
 	for _, reference := range pod.Spec.ResourceClaims {
 		requests := d.Snapshot.Routing.DeviceRequests(pod.Namespace, reference)
 		if len(requests) == 0 {
@@ -50,7 +49,7 @@ func (d *decision) claimedDevices(pod *corev1.Pod, shared map[claimName]bool) (c
 		}
 		if name := ptr.Deref(reference.ResourceClaimName, ""); name != "" && pod.Spec.NodeName == "" {
 			claim := d.Snapshot.Routing.DeviceClaims(pod.Namespace, name)
-			if claim.Status.Allocation != nil || shared[claimName{Namespace: pod.Namespace, Name: name}] {
+			if claim.Status.Allocation != nil || users[types.NamespacedName{Namespace: pod.Namespace, Name: name}] > 1 {
 				return claimedDevices{}, "it shares its device claim " + reference.Name + " with other pods"
 			}
 		}

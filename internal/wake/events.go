@@ -37,7 +37,8 @@ func (d *decision) planEvents() {
 		if p.config == nil || p.shape == nil || p.step == Deciding || !p.readSince(d.now.Add(-2*pollSlow)) {
 			continue
 		}
-		if told[p.pool]++; told[p.pool] <= maxToldPerPool {
+		told[p.pool]++
+		if told[p.pool] <= maxToldPerPool {
 			d.tellTrouble(p)
 			d.tellStep(p)
 		}

@@ -154,7 +154,8 @@ func (l *Loop) standDown(ctx context.Context, state steering.State) {
 
 // publish tells the webhook and the commands whether this syncer steers. It logs each new state once.
 func (l *Loop) publish(ctx context.Context, state steering.State) {
-	switch log := l.options.Log.With("reason", state.Reason, "cause", state.Message); {
+	log := l.options.Log.With("reason", state.Reason, "cause", state.Message)
+	switch {
 	case state.Reason == l.state.Reason:
 	case state.Steers():
 		l.options.Log.Info("steering the autoscaler")

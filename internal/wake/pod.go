@@ -1,6 +1,7 @@
 package wake
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/nodewake/nodewake/internal/autoscaler"
@@ -31,6 +32,8 @@ type pod struct {
 	// config is nil for a pod that belongs to no pool. Such a pod is steered only because of others in its cohort.
 	config *config.Pool
 	hold   steering.Hold
+	// ownObstacle is what the pod's own fields show.
+	ownObstacle steering.Obstacle
 	// shape is nil for a pod that takes no part in this decision.
 	*shape
 	// obstacle says why no stand-in can speak for the pod. It is empty if one can.
@@ -70,7 +73,7 @@ func (p *pod) hasPreference() bool { return p.config != nil && len(p.config.Pref
 // readPods gives a step to each pod that takes no part in the decision, and a shape to each of the others.
 func (d *decision) readPods() {
 	var active []*pod
-	newest, inPools, young := map[string]time.Time{}, 0, 0
+	lastArrival, inPools, young := map[string]time.Time{}, false, 0
 	for _, waiting := range d.Snapshot.Waiting {
 		p := d.newPod(waiting)
 		d.pods = append(d.pods, p)
@@ -78,38 +81,41 @@ func (d *decision) readPods() {
 			continue
 		}
 		active = append(active, p)
-		if p.firstSeen.IsZero() {
-			p.firstSeen = d.now
+		p.firstSeen = cmp.Or(p.firstSeen, d.now)
+		if p.firstSeen.After(lastArrival[p.pool]) {
+			lastArrival[p.pool] = p.firstSeen
 		}
-		if p.firstSeen.After(newest[p.pool]) {
-			newest[p.pool] = p.firstSeen
-		}
-		if p.config != nil {
-			if inPools++; p.age(d.now) < steering.HoldLength {
-				young++
-			}
+		inPools = inPools || p.config != nil
+		if p.config != nil && p.age(d.now) < steering.HoldLength {
+			young++
 		}
 	}
 	d.plan.Flooded = young > MaxPods
-	if inPools == 0 {
+	if !inPools {
 		return
 	}
-	shared := sharedClaims(active)
+	users := countClaimUsers(active)
 	for _, p := range active {
-		d.examine(p, shared)
-		// The webhook's hold keeps the autoscaler from acting meanwhile.
-		isNew := (p.previous.step == "" || p.previous.step == Deciding) && len(d.standIns[p.Object.UID]) == 0
-		if isNew && p.hold.Active(d.now.Add(batchLimit)) && d.now.Sub(p.firstSeen) < batchLimit && len(p.groups) > 0 &&
-			(d.now.Sub(newest[p.pool]) < batchPause || !p.readSince(d.now.Add(-maxReadAge))) {
+		d.examine(p, users)
+		if d.postpones(p, lastArrival[p.pool]) {
 			p.step, p.action = Deciding, leave
 		}
 	}
 }
 
+// postpones reports whether a new pod waits a moment for others of its pool, or for news from AWS.
+func (d *decision) postpones(p *pod, lastArrival time.Time) bool {
+	isNew := (p.previous.step == "" || p.previous.step == Deciding) && len(d.standIns[p.Object.UID]) == 0
+	// The webhook's hold keeps the autoscaler from acting meanwhile.
+	hasTime := p.hold.Active(d.now.Add(batchLimit)) && d.now.Sub(p.firstSeen) < batchLimit
+	return isNew && hasTime && len(p.groups) > 0 && (d.now.Sub(lastArrival) < batchPause || !p.readSince(d.now.Add(-maxReadAge)))
+}
+
 func (d *decision) newPod(waiting *cluster.WaitingPod) *pod {
 	object := waiting.Object
 	previous, known := d.before.pods[object.UID]
-	p := &pod{WaitingPod: waiting, podMemory: previous, previous: previous, hold: steering.HoldOf(object)}
+	p := &pod{WaitingPod: waiting, podMemory: previous, previous: previous}
+	p.hold, p.ownObstacle = steering.HoldOf(object), steering.ObstacleOf(object)
 	p.step, p.stepGroups, p.pool = "", nil, ""
 
 	route := routing.Route(d.Snapshot.Config, object, &d.Snapshot.Routing, d.now)
@@ -117,7 +123,7 @@ func (d *decision) newPod(waiting *cluster.WaitingPod) *pod {
 		p.config, p.pool = route.Pool, route.Pool.Name
 	}
 	optsOut := route.Pool == nil && route.Rule.LabelOn != ""
-	p.holdable = !optsOut && steering.ObstacleOf(object) != steering.OtherScheduler && !d.Unholdable.Has(object.UID)
+	p.holdable = !optsOut && p.ownObstacle != steering.OtherScheduler && !d.Unholdable.Has(object.UID)
 
 	// After a restart, a pod with a hold is taken to have been held since its creation.
 	since, until := object.CreationTimestamp.Time, p.hold.Until
@@ -140,13 +146,13 @@ func (d *decision) newPod(waiting *cluster.WaitingPod) *pod {
 // setAside deals with the pods for which the autoscaler would start no node now.
 func (d *decision) setAside(p *pod) bool {
 	switch {
-	case d.Snapshot.Autoscaler.Flags.IsExpendable(p.Object), steering.ObstacleOf(p.Object) == steering.ProvisioningRequest:
+	case d.Snapshot.Autoscaler.Flags.IsExpendable(p.Object), p.ownObstacle == steering.ProvisioningRequest:
 		p.step = PassedOver
 	case autoscaler.Unschedulable(p.Object) == nil:
 		p.action = leave
 	case d.now.Before(p.hold.UserUntil):
 		p.step, p.action = AwaitingOwnDelay, leave
-		if p.holdable && p.hasPreference() && steering.ObstacleOf(p.Object) == "" && p.hold.UserUntil.Sub(d.now) < handOver {
+		if p.holdable && p.hasPreference() && p.ownObstacle == "" && p.hold.UserUntil.Sub(d.now) < handOver {
 			p.action = hold
 		}
 	default:
@@ -156,13 +162,13 @@ func (d *decision) setAside(p *pod) bool {
 }
 
 // examine finds the groups that the pod fits, and whether a stand-in can carry its needs.
-func (d *decision) examine(p *pod, sharedClaims map[claimName]bool) {
+func (d *decision) examine(p *pod, users claimUsers) {
 	volumes := d.Snapshot.Routing.PodVolumes(p.Object)
-	claimed, claimObstacle := d.claimedDevices(p.Object, sharedClaims)
+	claimed, claimObstacle := d.claimedDevices(p.Object, users)
 	p.shape = d.shapeOf(p, volumes, claimed)
-	switch own := steering.ObstacleOf(p.Object); {
-	case own != "":
-		p.obstacle = own.Message()
+	switch {
+	case p.ownObstacle != "":
+		p.obstacle = p.ownObstacle.Message()
 	case !p.holdable:
 		p.obstacle = "it may not be held"
 	case claimObstacle != "":

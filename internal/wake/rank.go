@@ -19,7 +19,7 @@ func (p *pod) rank(g *group) int {
 
 // rankGroups sets the pod's targets and its trouble.
 func (p *pod) rankGroups() {
-	healthy := slices.DeleteFunc(slices.Clone(p.askable), func(g *group) bool { return g.problemFor(p.needs) != nil })
+	healthy := p.healthyAmong(p.askable)
 	// A failure is forgotten after some minutes. With many dry groups, the pod would come back to the first before it had tried the last.
 	if untried := slices.DeleteFunc(slices.Clone(healthy), p.hasFailed); len(untried) > 0 {
 		healthy = untried
@@ -43,6 +43,10 @@ func (p *pod) rankGroups() {
 			p.trouble.SeenOn = cmp.Or(problem.SeenOn, g.Name)
 		}
 	}
+}
+
+func (p *pod) healthyAmong(groups []*group) []*group {
+	return slices.DeleteFunc(slices.Clone(groups), func(g *group) bool { return g.problemFor(p.needs) != nil })
 }
 
 // hasFailed reports whether a launch of the group has failed since the pod was created.

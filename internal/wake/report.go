@@ -16,11 +16,12 @@ func (d *decision) report() {
 	}
 	for _, g := range d.groups {
 		// A full group is as its owner meant.
-		healthy := !slices.ContainsFunc(g.Health.Problems, func(p health.Problem) bool { return p.Reason != health.AtMaximum })
+		healthy := 1
+		if slices.ContainsFunc(g.Health.Problems, func(p health.Problem) bool { return p.Reason != health.AtMaximum }) {
+			healthy = 0
+		}
 		for _, pool := range g.Pools {
-			if r.HealthyGroups[pool.Name] += 0; healthy {
-				r.HealthyGroups[pool.Name]++
-			}
+			r.HealthyGroups[pool.Name] += healthy
 		}
 	}
 	for _, p := range d.pods {

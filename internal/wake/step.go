@@ -70,14 +70,15 @@ func patience(flags autoscaler.Flags) time.Duration {
 func (d *decision) chooseStep(p *pod) {
 	p.rankGroups()
 	if p.room != nil {
-		if p.step = p.room.step; p.room.group != nil {
+		p.step = p.room.step
+		if p.room.group != nil {
 			p.stepGroups = []string{p.room.group.Name}
 		}
 	}
 	if p.step == AwaitingScheduler && p.previous.step == AwaitingScheduler && d.now.Sub(p.stepSince) > schedulerWait {
 		p.notTaken = true
 	}
-	healthy := slices.DeleteFunc(slices.Clone(p.groups), func(g *group) bool { return g.problemFor(p.needs) != nil })
+	healthy := p.healthyAmong(p.groups)
 	switch {
 	case p.step == AwaitingTermination && p.holdLeft() > 0:
 	case p.room == nil && len(p.groups) == 0:

@@ -75,7 +75,8 @@ func (d *decision) readSupply(pods []*pod) supply {
 
 func (d *decision) comingRoom(g *group, step Step, nodes int) *room {
 	// From 1.36 the autoscaler overlooks the starting nodes of a group that it has backed off from.
-	r := &room{step: step, group: g, counted: !g.Health.Has(health.BackedOff), unseen: g.Health.Has(health.BackedOff)}
+	backedOff := g.Health.Has(health.BackedOff)
+	r := &room{step: step, group: g, counted: !backedOff, unseen: backedOff}
 	for range min(nodes, MaxPods) {
 		r.packer.AddInUse(&g.Node, g.withDevices(g.Node.Allocatable), g.Node.Daemons)
 	}
@@ -121,7 +122,8 @@ func (d *decision) addRunning(s *supply, g *group, node *corev1.Node, shapes []*
 		return
 	}
 	r := &room{step: AwaitingScheduler, group: g, node: node}
-	if offer.Daemons = d.usedOn(node, g, func(*corev1.Pod) bool { return true }); fits(offer) {
+	offer.Daemons = d.usedOn(node, g, func(*corev1.Pod) bool { return true })
+	if fits(offer) {
 		r.packer.Add(offer, 1)
 		s.free = append(s.free, r)
 	}

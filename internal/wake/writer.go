@@ -119,7 +119,8 @@ func (w *writer) hold(ctx context.Context, holds []Hold) (unheld sets.Set[types.
 		if err != nil || !steering.HoldOf(hold.Pod).Active(time.Now()) {
 			unheld.Insert(hold.Pod.UID)
 		}
-		if err = ignoreRaces(err); isRefusal(err) {
+		err = ignoreRaces(err)
+		if isRefusal(err) {
 			w.refusedHolds[hold.Pod.UID] = time.Now()
 		}
 		return err
@@ -181,5 +182,5 @@ func (w *writer) refusal(now time.Time) error {
 
 func (w *writer) unholdable(now time.Time) sets.Set[types.UID] {
 	maps.DeleteFunc(w.refusedHolds, func(_ types.UID, at time.Time) bool { return now.Sub(at) > refusalPause })
-	return sets.New(slices.Collect(maps.Keys(w.refusedHolds))...)
+	return sets.KeySet(w.refusedHolds)
 }
