@@ -122,8 +122,12 @@ func (d *decision) cause(p *pod) string {
 	case TooMany:
 		return fmt.Sprintf("more than %d pods are waiting", MaxPods)
 	default:
-		// The other pod is not named, because it may belong to another tenant.
-		return "another pod waits for the same node groups, and cannot be steered: " + d.cause(p.blocker)
+		// The other pod may belong to another tenant. So it is never named, and its claims only within its own namespace.
+		cause := d.cause(p.blocker)
+		if p.blocker.step == Unsteerable && p.blocker.namesClaim && p.blocker.Object.Namespace != p.Object.Namespace {
+			cause = "a stand-in cannot carry one of its claims"
+		}
+		return "another pod waits for the same node groups, and cannot be steered: " + cause
 	}
 }
 

@@ -38,6 +38,8 @@ type pod struct {
 	*shape
 	// obstacle says why no stand-in can speak for the pod. It is empty if one can.
 	obstacle string
+	// namesClaim is set if the obstacle has the name of a claim in it.
+	namesClaim bool
 	// holdable is false for a pod whose annotations nodewake must leave alone.
 	holdable bool
 
@@ -172,13 +174,13 @@ func (d *decision) examine(p *pod, users claimUsers) {
 	case !p.holdable:
 		p.obstacle = "it may not be held"
 	case claimObstacle != "":
-		p.obstacle = claimObstacle
+		p.obstacle, p.namesClaim = claimObstacle, true
 	default:
 		p.obstacle = p.shape.obstacle
 	}
 	for _, volume := range volumes {
 		if steering.VolumeIsObstacle(volume) {
-			p.obstacle = "its volume claim " + volume.Claim + " is not bound yet, and limits where it can run"
+			p.obstacle, p.namesClaim = "its volume claim "+volume.Claim+" is not bound yet, and limits where it can run", true
 		}
 	}
 }

@@ -2,6 +2,7 @@ package wake
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -64,6 +65,22 @@ func TestAPodThatACopyCannotSpeakForStopsItsCohort(t *testing.T) {
 			assert.Equal(t, Unsteerable, w.stepOf("other"))
 			assert.Equal(t, Blocked, w.stepOf("p"))
 		})
+	}
+}
+
+func TestAnEventNamesNoClaimOfAnotherNamespace(t *testing.T) {
+	for namespace, want := range map[string]string{
+		"ml":    "cannot be steered: its volume claim data is not bound yet",
+		"other": "cannot be steered: a stand-in cannot carry one of its claims.",
+	} {
+		w := newWorld(t, preferAB, "a", "b")
+		w.addVolumeClaim(corev1.PersistentVolumeClaimSpec{StorageClassName: new("ebs")})
+		w.VolumeClaims.Value[0].Namespace = namespace
+		w.StorageClasses.Value = []*storagev1.StorageClass{{ObjectMeta: metav1.ObjectMeta{Name: "ebs"}, Provisioner: "ebs.csi.aws.com"}}
+		w.addPod("p")
+		w.addPod("blocker", withVolume).Namespace = namespace
+		w.expect(time.Second, standIns{})
+		assert.Contains(t, strings.Join(w.events, "\n"), want)
 	}
 }
 
