@@ -114,3 +114,12 @@ func (n *Node) Describe() string {
 	}
 	return "the node"
 }
+
+// ZoneNames lists the zones' names.
+func ZoneNames(zones []Zone) []string {
+	var names []string
+	for _, zone := range zones {
+		names = append(names, zone.Name)
+	}
+	return names
+}

@@ -1,7 +1,6 @@
 package status
 
 import (
-	"cmp"
 	"errors"
 	"slices"
 	"time"
@@ -30,18 +29,14 @@ func Build(in Input) *Report {
 		Pools: []Pool{}, Groups: []*Group{}, LeftOut: append([]cluster.Omission{}, s.LeftOut(in.Skipped)...),
 		Unread: unread(s), unfolded: in.All,
 	}
-	members := map[string][]*Group{}
 	for _, g := range b.groups() {
-		if len(in.Pools) > 0 && !slices.ContainsFunc(g.Pools, b.includes) {
-			continue
-		}
-		r.Groups = append(r.Groups, g)
-		for _, pool := range g.Pools {
-			members[pool] = append(members[pool], g)
+		if len(in.Pools) == 0 || slices.ContainsFunc(g.Pools, b.includes) {
+			r.Groups = append(r.Groups, g)
 		}
 	}
 	for _, pool := range s.Config.Pools {
-		if groups := members[pool.Name]; b.includes(pool.Name) {
+		if b.includes(pool.Name) {
+			groups := r.groupsOf(pool.Name)
 			r.Pools = append(r.Pools, Pool{Name: pool.Name, Groups: namesOf(groups), Total: totalsOf(groups)})
 		}
 	}
@@ -83,17 +78,17 @@ func totalsOf(groups []*Group) Totals {
 
 // unread lists the failed reads. Groups that failed in the same way share an entry.
 func unread(s *cluster.Snapshot) []Unread {
-	type likeness struct {
+	type entryKey struct {
 		subject Subject
 		cause   string
 	}
-	failures, index := []Unread{}, map[likeness]int{}
+	failures, index := []Unread{}, map[entryKey]int{}
 	add := func(subject Subject, err error, groups ...string) {
 		if err == nil {
 			return
 		}
 		message := text.Clause(err.Error())
-		key := likeness{subject, message}
+		key := entryKey{subject, message}
 		// AWS names the group in a denial, but one missing right is one failure.
 		if call, ok := errors.AsType[*cloud.CallError](err); ok && cloud.IsDenied(err) {
 			key.cause = call.Action
@@ -123,7 +118,7 @@ func unread(s *cluster.Snapshot) []Unread {
 // groups lists what AWS knows or, if it could not be asked, what Kubernetes does.
 func (b *builder) groups() []*Group {
 	if b.Snapshot.NodeGroups.Err != nil {
-		return slices.SortedFunc(slices.Values(b.groupsWithoutAWS()), func(x, y *Group) int { return cmp.Compare(x.Name, y.Name) })
+		return b.groupsWithoutAWS()
 	}
 	var groups []*Group
 	for _, g := range b.Snapshot.Groups {

@@ -38,7 +38,7 @@ func (r *Report) groupsToShow() sets.Set[*Group] {
 	bySize := slices.SortedStableFunc(slices.Values(r.Groups), func(a, b *Group) int {
 		return cmp.Or(cmp.Compare(sum(b.Devices).Total, sum(a.Devices).Total), cmp.Compare(b.nodes(), a.nodes()))
 	})
-	awake := slices.DeleteFunc(slices.Clone(bySize), func(g *Group) bool { return !g.awake() })
+	awake := filter(bySize, (*Group).awake)
 	shown := sets.New(top(bySize, maxIdleRows, func(g *Group) float64 { return float64(len(g.Idle)) * float64(1+sum(g.Devices).Total) })...)
 	shown.Insert(top(bySize, maxFaultRows, func(g *Group) float64 {
 		if g.Health.State != Unhealthy {
@@ -61,7 +61,7 @@ func (r *Report) historiesToShow() sets.Set[*Group] {
 	if !r.folded() {
 		return sets.New(r.Groups...)
 	}
-	known := slices.DeleteFunc(slices.Clone(r.Groups), func(g *Group) bool { return g.History == nil })
+	known := filter(r.Groups, (*Group).hasHistory)
 	return sets.New(slices.Concat(
 		top(known, maxHistoryRows, func(g *Group) float64 { return g.History.NodeHours }),
 		top(known, maxFaultRows, func(g *Group) float64 { return float64(g.History.FailedLaunches) }))...)
@@ -69,7 +69,7 @@ func (r *Report) historiesToShow() sets.Set[*Group] {
 
 // top returns the groups with the highest scores above 0.
 func top(groups []*Group, most int, score func(*Group) float64) []*Group {
-	scored := slices.DeleteFunc(slices.Clone(groups), func(g *Group) bool { return score(g) == 0 })
+	scored := filter(groups, func(g *Group) bool { return score(g) > 0 })
 	slices.SortStableFunc(scored, func(a, b *Group) int { return cmp.Compare(score(b), score(a)) })
 	return scored[:min(len(scored), most)]
 }
@@ -95,8 +95,7 @@ type section struct {
 func (r *Report) sections(shown sets.Set[*Group]) []section {
 	var sections []section
 	listed := sets.New[*Group]()
-	add := func(title string, isMember func(*Group) bool) {
-		members := slices.DeleteFunc(slices.Clone(r.Groups), func(g *Group) bool { return !isMember(g) })
+	add := func(title string, members []*Group) {
 		s := section{title: title, total: totalsOf(members)}
 		for _, g := range members {
 			if listed.Has(g) {
@@ -106,13 +105,14 @@ func (r *Report) sections(shown sets.Set[*Group]) []section {
 			}
 		}
 		slices.SortStableFunc(s.rows, func(a, b *Group) int { return cmp.Compare(b.nodes()+b.Unlaunched, a.nodes()+a.Unlaunched) })
-		if listed.Insert(s.rows...); len(s.rows) > 0 || len(s.above) > 0 && !r.folded() {
+		listed.Insert(s.rows...)
+		if len(s.rows) > 0 || len(s.above) > 0 && !r.folded() {
 			sections = append(sections, s)
 		}
 	}
 	for _, pool := range r.Pools {
-		add("Pool "+pool.Name, func(g *Group) bool { return slices.Contains(g.Pools, pool.Name) })
+		add("Pool "+pool.Name, r.groupsOf(pool.Name))
 	}
-	add("In no pool", func(g *Group) bool { return len(g.Pools) == 0 })
+	add("In no pool", filter(r.Groups, func(g *Group) bool { return len(g.Pools) == 0 }))
 	return sections
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/nodewake/nodewake/internal/autoscaler"
 	"github.com/nodewake/nodewake/internal/cluster"
 	"github.com/nodewake/nodewake/internal/config"
+	"github.com/nodewake/nodewake/internal/fit"
 	"github.com/nodewake/nodewake/internal/inventory"
 	"github.com/nodewake/nodewake/internal/routing"
 )
@@ -32,9 +33,7 @@ func (b *builder) group(g *cluster.Group) *Group {
 	if len(g.Types) == 0 && g.Nodegroup != nil {
 		row.InstanceTypes = g.Nodegroup.InstanceTypes
 	}
-	for _, zone := range g.Zones {
-		row.Zones = append(row.Zones, zone.Name)
-	}
+	row.Zones = fit.ZoneNames(g.Zones)
 	starting := sets.New[*corev1.Node]()
 	for _, instance := range g.Health.Starting {
 		row.Starting = append(row.Starting, Starting{Instance: instance.ID, Stage: instance.Stage, Launched: instance.Launched.UTC()})
@@ -82,14 +81,11 @@ func (b *builder) groupsWithoutAWS() []*Group {
 		}
 	}
 	var groups []*Group
-	for name := range sets.KeySet(nodes).Union(sets.KeySet(entries)) {
+	for _, name := range sets.List(sets.KeySet(nodes).Union(sets.KeySet(entries))) {
 		entry := entries[name]
-		row := &Group{Name: name, Health: b.publishedHealth(&entry), Unlaunched: entry.Health.Unlaunched}
+		row := &Group{Name: name, Zones: fit.ZoneNames(entry.Node.Zones), Health: b.publishedHealth(&entry), Unlaunched: entry.Health.Unlaunched}
 		if entry.MaxNodes > 0 {
 			row.Max = &entry.MaxNodes
-		}
-		for _, zone := range entry.Node.Zones {
-			row.Zones = append(row.Zones, zone.Name)
 		}
 		b.addFromNodes(row, entry.Node.Labels, nodes[name])
 		// Only AWS knows which nodes belong to a self-managed group.
@@ -118,7 +114,8 @@ func (b *builder) addFromNodes(row *Group, known map[string]string, nodes []*cor
 	if capacityType := labels[autoscaler.LabelCapacityType]; capacityType != "" {
 		row.CapacityType = config.CapacityType(capacityType)
 	}
-	if row.Pools = b.poolsOf(labels); b.Snapshot.Instances != nil {
+	row.Pools = b.poolsOf(labels)
+	if b.Snapshot.Instances != nil {
 		row.Nodes = new(len(nodes))
 	}
 	b.addUse(row, nodes)

@@ -44,7 +44,8 @@ func historyOf(asg *asgtypes.AutoScalingGroup, activities []asgtypes.Activity, f
 		case launch.Succeeded:
 			h.Launches++
 		case launch.Reason != "":
-			if h.FailedLaunches++; h.Failures == nil {
+			h.FailedLaunches++
+			if h.Failures == nil {
 				h.Failures = map[health.Reason]int{}
 			}
 			h.Failures[launch.Reason]++
@@ -78,7 +79,8 @@ func staysIn(asg *asgtypes.AutoScalingGroup, activities []asgtypes.Activity, fro
 	moves, present := movesByInstance(activities, now), map[string]bool{}
 	for _, instance := range asg.Instances {
 		id := aws.ToString(instance.InstanceId)
-		if present[id] = true; moves[id] == nil {
+		present[id] = true
+		if moves[id] == nil {
 			stays = append(stays, stay{from, now})
 		}
 	}

@@ -2,9 +2,11 @@
 package status
 
 import (
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/nodewake/nodewake/internal/cluster"
 	"github.com/nodewake/nodewake/internal/config"
@@ -31,6 +33,14 @@ type Report struct {
 
 	// unfolded makes Text list everything, however much there is.
 	unfolded bool
+}
+
+func (r *Report) groupsOf(pool string) []*Group {
+	return filter(r.Groups, func(g *Group) bool { return slices.Contains(g.Pools, pool) })
+}
+
+func filter(groups []*Group, keep func(*Group) bool) []*Group {
+	return slices.DeleteFunc(slices.Clone(groups), func(g *Group) bool { return !keep(g) })
 }
 
 // Totals adds up some groups.
@@ -81,12 +91,9 @@ type Group struct {
 	useUnknown bool
 }
 
-func (g *Group) nodes() int {
-	if g.Nodes == nil {
-		return 0
-	}
-	return *g.Nodes
-}
+func (g *Group) nodes() int { return ptr.Deref(g.Nodes, 0) }
+
+func (g *Group) hasHistory() bool { return g.History != nil }
 
 // awake also holds for a group that has asked for its first node.
 func (g *Group) awake() bool { return g.nodes()+g.Unlaunched > 0 }

@@ -18,7 +18,8 @@ func (r *Report) Text() string {
 	var parts []string
 	for _, write := range []func(*strings.Builder){r.writeSummary, r.writeGroups, r.writeWaiting, r.writeHistory, r.writeGaps} {
 		var b strings.Builder
-		if write(&b); b.Len() > 0 {
+		write(&b)
+		if b.Len() > 0 {
 			parts = append(parts, b.String())
 		}
 	}

@@ -99,7 +99,7 @@ func (r *Report) noteHealth(t *table, g *Group) {
 	for _, p := range h.Problems {
 		explained = explained || p == *h.LastFailure
 		switch {
-		case !isFault(p):
+		case !isFault(p): // The row already shows that the group is full.
 		case p.SeenOn == "":
 			t.paragraph(noteIndent+"cause: ", p.Message)
 		case p.SeenOn == g.Name:
@@ -164,35 +164,36 @@ func describeUses(uses []Use) []string {
 	return described
 }
 
-// noteIdle has one note for the nodes that share a fate.
+// noteIdle has one note for the nodes that are in the same state.
 func (r *Report) noteIdle(t *table, g *Group) {
-	var fates []string
+	var states []string
 	nodes, pods := map[string][]string{}, map[string][]string{}
 	for _, idle := range g.Idle {
-		fate := r.fateOf(idle)
-		if nodes[fate] = append(nodes[fate], idle.Node); len(nodes[fate]) == 1 {
-			fates = append(fates, fate)
+		state := r.describeIdle(idle)
+		if nodes[state] == nil {
+			states = append(states, state)
 		}
+		nodes[state] = append(nodes[state], idle.Node)
 		for _, keeper := range idle.KeptBy {
-			pods[fate] = append(pods[fate], keeper.Pods...)
+			pods[state] = append(pods[state], keeper.Pods...)
 		}
 	}
-	slices.SortStableFunc(fates, func(a, b string) int { return len(nodes[b]) - len(nodes[a]) })
+	slices.SortStableFunc(states, func(a, b string) int { return len(nodes[b]) - len(nodes[a]) })
 	left := len(g.Idle)
-	for _, fate := range fates[:r.limit(len(fates), maxNames)] {
-		note := text.Some(nodes[fate], r.limit(len(nodes[fate]), 1)) + ": " + fate
-		if len(pods[fate]) > 0 {
-			note += " (" + r.some(pods[fate]) + ")"
+	for _, state := range states[:r.limit(len(states), maxNames)] {
+		note := text.Some(nodes[state], r.limit(len(nodes[state]), 1)) + ": " + state
+		if len(pods[state]) > 0 {
+			note += " (" + r.some(pods[state]) + ")"
 		}
 		t.paragraph(noteIndent+"idle: ", note)
-		left -= len(nodes[fate])
+		left -= len(nodes[state])
 	}
 	if left > 0 {
 		t.paragraph(noteIndent+"idle: ", fmt.Sprintf("%d more. Use --all.", left))
 	}
 }
 
-func (r *Report) fateOf(idle IdleNode) string {
+func (r *Report) describeIdle(idle IdleNode) string {
 	switch {
 	case idle.State == Removing:
 		return "being removed"

@@ -14,15 +14,17 @@ func (r *Report) writeHistory(b *strings.Builder) {
 		return
 	}
 	heading := "The last " + r.age(r.Period.From) + ": "
-	known := slices.DeleteFunc(slices.Clone(r.Groups), func(g *Group) bool { return g.History == nil })
+	known := filter(r.Groups, (*Group).hasHistory)
 	if len(known) == 0 {
 		text.Hang(b, "", heading+"no group has a history that could be read.")
 		return
 	}
-	if heading += r.Total.history(); len(known) < len(r.Groups) {
+	heading += r.Total.history()
+	if len(known) < len(r.Groups) {
 		heading += fmt.Sprintf(", in the %d of %d groups whose history could be read", len(known), len(r.Groups))
 	}
-	if heading += "."; r.Period.Shortened {
+	heading += "."
+	if r.Period.Shortened {
 		heading += " That is less than was asked for: AWS keeps only six weeks."
 	}
 	text.Hang(b, "", heading)

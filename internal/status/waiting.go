@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/nodewake/nodewake/internal/routing"
 	"github.com/nodewake/nodewake/internal/verdict"
 )
@@ -20,7 +22,7 @@ type Waiting struct {
 	Verdict verdict.Verdict `json:"verdict"`
 }
 
-// waiting also counts, for each group, the pods that fit it. Blocked pods come first, and then the oldest.
+// waiting also counts, for each group, the pods that fit it. Blocked pods come first, then Unknown ones, then the oldest.
 func (b *builder) waiting(groups []*Group) []Waiting {
 	s, all := b.Snapshot, []Waiting{}
 	if len(s.Waiting) == 0 {
@@ -30,24 +32,19 @@ func (b *builder) waiting(groups []*Group) []Waiting {
 	for _, g := range groups {
 		byName[g.Name] = g
 	}
-	type likeness struct {
+	type entryKey struct {
 		workload Workload
 		pool     string
 		state    verdict.State
 		reason   verdict.Reason
 	}
-	judge, index := verdict.New(s), map[likeness]int{}
+	judge, index := verdict.New(s), map[entryKey]int{}
 	if b.Published != nil {
 		judge.Inventory = b.Published
 	}
 	for _, waiting := range s.Waiting {
 		pod := waiting.Object
-		pool := pod.Annotations[routing.RoutedAnnotation]
-		if pool == "" {
-			if chosen := routing.Route(s.Config, pod, &s.Routing, s.Now).Pool; chosen != nil {
-				pool = chosen.Name
-			}
-		}
+		pool := b.poolOf(pod)
 		if !b.includes(pool) {
 			continue
 		}
@@ -57,16 +54,26 @@ func (b *builder) waiting(groups []*Group) []Waiting {
 				g.WaitingPods++
 			}
 		}
-		key := likeness{workloadOf(pod), pool, result.State, result.Reason}
+		key := entryKey{workloadOf(pod), pool, result.State, result.Reason}
 		if _, seen := index[key]; !seen {
 			index[key] = len(all)
 			all = append(all, Waiting{Workload: key.workload, Pool: pool, Since: pod.CreationTimestamp.UTC(), Verdict: result.Verdict})
 		}
 		all[index[key]].Pods = append(all[index[key]].Pods, pod.Name)
 	}
-	rank := func(w Waiting) int {
-		return slices.Index([]verdict.State{verdict.Unknown, verdict.Blocked}, w.Verdict.State)
-	}
-	slices.SortStableFunc(all, func(x, y Waiting) int { return cmp.Compare(rank(y), rank(x)) })
+	urgency := map[verdict.State]int{verdict.Blocked: 2, verdict.Unknown: 1}
+	slices.SortStableFunc(all, func(x, y Waiting) int { return cmp.Compare(urgency[y.Verdict.State], urgency[x.Verdict.State]) })
 	return all
+}
+
+// poolOf names the pool that the pod was routed to or, if it was not routed, the one that matches it now.
+func (b *builder) poolOf(pod *corev1.Pod) string {
+	if name := pod.Annotations[routing.RoutedAnnotation]; name != "" {
+		return name
+	}
+	s := b.Snapshot
+	if pool := routing.Route(s.Config, pod, &s.Routing, s.Now).Pool; pool != nil {
+		return pool.Name
+	}
+	return ""
 }

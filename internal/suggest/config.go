@@ -152,7 +152,8 @@ func scalar(value string) string {
 func describe(groups []*group) string {
 	names := make([]string, len(groups))
 	for i, g := range groups {
-		if names[i] = g.Name; g.Type() != nil {
+		names[i] = g.Name
+		if g.Type() != nil {
 			names[i] += " (" + g.Type().Name + ")"
 		}
 	}

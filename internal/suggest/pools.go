@@ -4,6 +4,7 @@ package suggest
 import (
 	"cmp"
 	"fmt"
+	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -101,8 +102,9 @@ func chosenByLabel(set, all []*group) []pool {
 	}
 	name := set[0].Name
 	if keys := byPreference(selector); len(set) > 1 && len(keys) > 0 {
-		if name = selector[keys[0]]; name == "true" {
-			name = keys[0][strings.LastIndexByte(keys[0], '/')+1:]
+		name = selector[keys[0]]
+		if name == "true" {
+			name = path.Base(keys[0])
 		}
 	}
 	return []pool{{name: name, selector: selector, tolerations: tolerationsFor(set), groups: set}}
