@@ -15,6 +15,9 @@ import (
 	"github.com/nodewake/nodewake/internal/kube"
 )
 
+// autoscalerSubject is for a finding that is not about one Deployment.
+const autoscalerSubject = "cluster-autoscaler"
+
 func readAutoscaler(ctx context.Context, source *cluster.Source, s *cluster.Snapshot, d *Details) {
 	d.AutoscalerLease = readKube(ctx, source, func(ctx context.Context, client kubernetes.Interface) ([]kube.Holder, error) {
 		return kube.Lease{Name: autoscaler.LeaseName}.Holders(ctx, client)
@@ -27,7 +30,7 @@ func readAutoscaler(ctx context.Context, source *cluster.Source, s *cluster.Snap
 
 func autoscalerSetup(c *check) {
 	if status := c.Autoscaler.Status; status != nil && status.ClusterUnhealthy {
-		c.report(Error, "cluster-autoscaler", "The autoscaler has stopped scaling, because too many nodes are unready.",
+		c.report(Error, autoscalerSubject, "The autoscaler has stopped scaling, because too many nodes are unready.",
 			advise("Repair or remove those nodes. A node with the label %s and no GPU counts as unready", autoscaler.LabelAccelerator).
 				run(c.kubectl("", "get", "nodes", "-L", autoscaler.LabelAccelerator)...))
 	}
@@ -56,19 +59,20 @@ func autoscalerSetup(c *check) {
 }
 
 func reportNoDeployment(c *check) {
-	const subject = "cluster-autoscaler"
 	runs := func(p *corev1.Pod) bool { return autoscaler.IsClusterAutoscaler(p.Labels, &p.Spec) }
 	switch {
 	case len(c.AutoscalerLease.Value) > 0 || c.Autoscaler.Status != nil || slices.ContainsFunc(c.Pods.Value, runs):
-		c.report(Info, subject,
+		c.report(Info, autoscalerSubject,
 			"Cluster Autoscaler runs, but not as a Deployment of this cluster, so its version and flags were not checked.",
 			advise("Check that it has the cluster's minor version and %s", discoveryFlag(c.Cluster)))
 	case c.otherAutoscaler != "":
-		c.report(Info, subject, "Found no Cluster Autoscaler. "+c.otherAutoscaler+" makes nodes of its own, and does not scale node groups.",
+		c.report(Info, autoscalerSubject,
+			"Found no Cluster Autoscaler. "+c.otherAutoscaler+" makes nodes of its own, and does not scale node groups.",
 			advise("If node groups should scale too, set autoscaler.enabled=true in nodewake's chart"))
 	default:
 		c.canRead(c.AutoscalerLease.Err)
-		c.report(Warning, subject, "Found no Cluster Autoscaler. Unless one runs outside the cluster, no group wakes or goes back to zero.",
+		c.report(Warning, autoscalerSubject,
+			"Found no Cluster Autoscaler. Unless one runs outside the cluster, no group wakes or goes back to zero.",
 			advise("Install it, for example with autoscaler.enabled=true in nodewake's chart"))
 	}
 }

@@ -15,17 +15,7 @@ func zoneSiblings(groups []*group) [][]*group {
 	byKind := map[string][]*group{}
 	for _, g := range groups {
 		if len(g.Zones) == 1 && g.scales() && g.Type() != nil && !g.Plan.Excluded {
-			kind := []string{g.Type().Name, g.Node.Labels[autoscaler.LabelCapacityType]}
-			for _, source := range []nodemodel.Values{g.Plan.Model.Declared, g.Plan.Model.Foreign} {
-				for key, value := range source {
-					ownName := value == g.Name || value == g.Zones[0].Name
-					if key.Kind == autoscaler.Taint || key.Kind == autoscaler.Label && !fit.IsZoneLabel(key.Name) && !ownName {
-						kind = append(kind, key.Tag()+"="+value)
-					}
-				}
-			}
-			slices.Sort(kind)
-			key := strings.Join(slices.Compact(kind), " ")
+			key := kindOf(g)
 			byKind[key] = append(byKind[key], g)
 		}
 	}
@@ -36,6 +26,21 @@ func zoneSiblings(groups []*group) [][]*group {
 		}
 	}
 	return sets
+}
+
+// kindOf is the same for one-zone groups with the same type, taints and labels, apart from labels that name the group or its zone.
+func kindOf(g *group) string {
+	kind := []string{g.Type().Name, g.Node.Labels[autoscaler.LabelCapacityType]}
+	for _, source := range []nodemodel.Values{g.Plan.Model.Declared, g.Plan.Model.Foreign} {
+		for key, value := range source {
+			ownName := value == g.Name || value == g.Zones[0].Name
+			if key.Kind == autoscaler.Taint || key.Kind == autoscaler.Label && !fit.IsZoneLabel(key.Name) && !ownName {
+				kind = append(kind, key.Tag()+"="+value)
+			}
+		}
+	}
+	slices.Sort(kind)
+	return strings.Join(slices.Compact(kind), " ")
 }
 
 func checkBalancing(c *check, a *autoscaler.Deployment, groups []*group) {
@@ -51,7 +56,8 @@ func checkBalancing(c *check, a *autoscaler.Deployment, groups []*group) {
 		checkBalancingLabels(c, a, labels, sets)
 	case !slices.Contains(a.Flags["balancing-ignore-label"], autoscaler.BalancingIgnoredLabels[0]):
 		// Only the template of a managed group has the label with its name.
-		if sets = slices.DeleteFunc(sets, func(set []*group) bool { return set[0].Nodegroup == nil }); len(sets) > 0 {
+		sets = slices.DeleteFunc(sets, func(set []*group) bool { return set[0].Nodegroup == nil })
+		if len(sets) > 0 {
 			message := fmt.Sprintf("The autoscaler compares the names of empty managed groups, so it does not balance %s from zero.",
 				listNames(groupNames(sets)))
 			c.report(Info, a.Name, message, c.editAutoscaler(a, "Add "+ignoreLabelFlags()))

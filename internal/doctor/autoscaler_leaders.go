@@ -14,7 +14,7 @@ import (
 // checkLeaders reports copies of the autoscaler that share no lease, and so work at the same time.
 // That is intended if each has groups of its own.
 func checkLeaders(c *check) {
-	const subject, harm = "cluster-autoscaler", "start nodes twice for one pod, and undo each other's changes"
+	const harm = "start nodes twice for one pod, and undo each other's changes"
 	remedy := advise("Remove one, or give both the same --namespace and leave leader election on. " +
 		"In nodewake's chart, that namespace is autoscaler.leaseNamespace")
 
@@ -22,7 +22,7 @@ func checkLeaders(c *check) {
 	for i, a := range running {
 		for _, b := range running[i+1:] {
 			if shared := c.groupsOfBoth(a.Flags, b.Flags); len(shared) > 0 && !shareLease(a, b) {
-				c.report(Error, subject, fmt.Sprintf("The autoscalers %s and %s share no lease, so both lead and scale %s. They %s.",
+				c.report(Error, autoscalerSubject, fmt.Sprintf("The autoscalers %s and %s share no lease, so both lead and scale %s. They %s.",
 					nameOf(a), nameOf(b), listNames(shared), harm), remedy)
 				return
 			}
@@ -37,7 +37,7 @@ func checkLeaders(c *check) {
 		for _, holder := range holders {
 			names = append(names, holder.String())
 		}
-		c.report(Warning, subject, fmt.Sprintf("%d autoscalers lead at once: %s. If they find the same groups, they %s.",
+		c.report(Warning, autoscalerSubject, fmt.Sprintf("%d autoscalers lead at once: %s. If they find the same groups, they %s.",
 			len(holders), listNames(names), harm), remedy)
 	}
 }

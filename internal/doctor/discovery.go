@@ -1,8 +1,10 @@
 package doctor
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/nodewake/nodewake/internal/autoscaler"
@@ -39,30 +41,28 @@ func checkDiscoveryOf(c *check, g *group) {
 		// The autoscaler check reports such flags. Go by the tags that the corrected flags would ask for.
 		discovery = autoscaler.UsualDiscovery(g.ForDiscovery())
 	}
-	missing := discovery.MissingTags
-	switch {
+	switch severity := c.undiscoveredSeverity(g); {
 	case discovery.Found:
-		return
-	case len(missing) > 0:
+	case len(discovery.MissingTags) > 0:
+		keys := slices.Collect(maps.Keys(discovery.MissingTags))
+		c.reportOn(g, severity, "The autoscaler cannot find the group, whose Auto Scaling group lacks "+listNames(keys)+".",
+			c.addTags(g, discovery.MissingTags))
 	case len(c.Autoscaler.Flags["nodes"]) > 0:
-		c.reportOn(g, c.undiscoveredSeverity(g), "The autoscaler's --nodes flags leave the group out, so it is never scaled.",
+		c.reportOn(g, severity, "The autoscaler's --nodes flags leave the group out, so it is never scaled.",
 			c.editAutoscaler(&c.Autoscaler.Deployments[0], "Replace them with "+discoveryFlag(c.Cluster)))
-		return
 	default:
-		c.reportOn(g, c.undiscoveredSeverity(g), "The autoscaler's status does not list the group, so it is never scaled.",
+		c.reportOn(g, severity, "The autoscaler's status does not list the group, so it is never scaled.",
 			advise("Check the autoscaler's region, its IAM role, and that it has %s", discoveryFlag(c.Cluster)))
-		return
 	}
-	var keys, tags []string
+}
+
+func (t Target) addTags(g *group, missing map[string]string) fix {
+	var tags []string
 	for key, value := range missing {
-		if value == "" {
-			value = "true"
-		}
-		keys, tags = append(keys, key), append(tags, newASGTag(g, key, value))
+		tags = append(tags, newASGTag(g, key, cmp.Or(value, "true")))
 	}
 	slices.Sort(tags)
-	c.reportOn(g, c.undiscoveredSeverity(g), "The autoscaler cannot find the group, whose Auto Scaling group lacks "+listNames(keys)+".",
-		advise("Add what is missing").run(c.aws(append([]string{"autoscaling", "create-or-update-tags", "--tags"}, tags...)...)...))
+	return advise("Add what is missing").run(t.aws(append([]string{"autoscaling", "create-or-update-tags", "--tags"}, tags...)...)...)
 }
 
 func (c *check) undiscoveredSeverity(g *group) Severity {

@@ -55,7 +55,7 @@ func newFacts(s *cluster.Snapshot, details *Details) *facts {
 	f.pending = f.pending[:min(len(f.pending), maxPending)]
 	f.plugins = nodemodel.NewPlugins(s.DaemonSets.Value)
 	f.otherAutoscaler = map[cluster.OmissionKind]string{cluster.AutoMode: "EKS Auto Mode", cluster.Karpenter: "Karpenter"}[s.OtherAutoscaler()]
-	f.sortGroups()
+	f.indexGroups()
 	return f
 }
 
@@ -65,14 +65,16 @@ func (f *facts) openEntries() []inventory.Entry {
 	})
 }
 
-func (f *facts) sortGroups() {
+func (f *facts) indexGroups() {
 	f.byName = map[string]*group{}
 	for _, found := range f.Groups {
 		g := &group{Group: found}
-		if f.byName[g.Name] = g; g.Deleting() {
+		f.byName[g.Name] = g
+		if g.Deleting() {
 			continue
 		}
-		if f.groups = append(f.groups, g); g.Modelled() {
+		f.groups = append(f.groups, g)
+		if g.Modelled() {
 			untagged := *g.Plan.Model
 			untagged.Foreign = nil
 			g.knownNode = untagged.Node()
@@ -123,13 +125,13 @@ func (f *facts) clusterMinor() uint {
 // autoscalerMinor is the autoscaler's minor version. Where that is unknown it is the cluster's, then the group's, or else 0.
 func (f *facts) autoscalerMinor(g *group) uint {
 	minor := cmp.Or(f.Autoscaler.Minor(), f.clusterMinor())
-	if minor == 0 && g != nil && g.Nodegroup != nil {
+	if minor == 0 && g.Nodegroup != nil {
 		return autoscaler.MinorOf(aws.ToString(g.Nodegroup.Version))
 	}
 	return minor
 }
 
-// knowsNodesOf reports whether the group's nodes, if it has any, could be read.
+// knowsNodesOf reports whether the group's nodes, if it has any, could be read. If not, it adds a warning.
 func (c *check) knowsNodesOf(g *group) bool { return g.empty() || c.canRead(c.Nodes.Err) }
 
 // anyEntry reports whether some kind of node passes the test.
@@ -143,8 +145,8 @@ func (f *facts) anyEntry(test func(*fit.Node) bool) bool {
 	return false
 }
 
-func (f *facts) hasDeployment(word string) bool {
+func (f *facts) hasGPUOperator() bool {
 	return slices.ContainsFunc(f.Deployments.Value, func(d *appsv1.Deployment) bool {
-		return nodemodel.Mentions(d.Name, &d.Spec.Template.Spec, word)
+		return nodemodel.Mentions(d.Name, &d.Spec.Template.Spec, "gpu-operator")
 	})
 }

@@ -65,6 +65,11 @@ func (t Target) nodewake(words ...string) []string {
 	return slices.Concat([]string{"nodewake"}, words, flag("--cluster", t.Cluster), flag("--region", t.Region), flag("--config", t.ConfigPath))
 }
 
+// nodewakeWithProfile is for the commands that call AWS.
+func (t Target) nodewakeWithProfile(words ...string) []string {
+	return slices.Concat(t.nodewake(words...), flag("--profile", t.Profile))
+}
+
 // readLogs is the command that shows the log of one of the chart's components.
 func (t Target) readLogs(namespace, component string) []string {
 	return t.kubectl(namespace, "logs", "-l", cluster.OwnLabel+",app.kubernetes.io/component="+component)

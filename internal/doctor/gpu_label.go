@@ -81,14 +81,12 @@ func (c *check) acceleratorLabelIsSafe(g *group, wanted []sliceRequest) bool {
 	if _, provisioned := catalog.Owner(g.Group.Group); provisioned {
 		return false
 	}
-	if g.mayHaveUnseenLabels() || c.Pods.Err != nil || !c.nodesWereRead(g) {
+	if g.mayHaveUnseenLabels() || c.Pods.Err != nil || !c.knowsNodesOf(g) {
 		return false
 	}
 	return !g.mayBeSliced(wanted) &&
 		(g.shows(accelerator.NvidiaGPU) || c.plugins.Check(g.Plan.Model, accelerator.NvidiaGPU).State >= nodemodel.PluginExpected)
 }
-
-func (c *check) nodesWereRead(g *group) bool { return g.empty() || c.Nodes.Err == nil }
 
 // mayBeSliced reports whether the group is set up for MIG or sharing, has offered slices, or is wanted for them.
 func (g *group) mayBeSliced(wanted []sliceRequest) bool {

@@ -15,7 +15,7 @@ func (c *check) onlyThroughDRA(g *group, device corev1.ResourceName) bool {
 
 func checkDriver(c *check, g *group, device corev1.ResourceName) {
 	image := c.plugins.ImageWithoutDriver(g.Group.Group, device)
-	if image == "" || g.shows(device) || g.Plan.Model.HasShown(device) || c.hasDeployment("gpu-operator") {
+	if image == "" || g.shows(device) || g.Plan.Model.HasShown(device) || c.hasGPUOperator() {
 		return
 	}
 	c.reportOn(g, Error, fmt.Sprintf("The group's image, %s, has no driver for %s, so its nodes offer pods no device.", image, device),
@@ -30,7 +30,7 @@ func checkPlugin(c *check, g *group, device corev1.ResourceName, shut shutOuts) 
 	plugin := c.plugins.Check(g.Plan.Model, device)
 	// The operator creates its plugin when it sees the first GPU node.
 	awaitsOperator := plugin.State != nodemodel.PluginBlocked && plugin.State != nodemodel.PluginRuns &&
-		device == accelerator.NvidiaGPU && !g.shows(device) && c.hasDeployment("gpu-operator")
+		device == accelerator.NvidiaGPU && !g.shows(device) && c.hasGPUOperator()
 	chain := c.plugins.ShutOut(&g.Node, device)
 	if awaitsOperator && len(chain) == 0 {
 		chain = c.plugins.ShutOutBeforeOperator(&g.Node)

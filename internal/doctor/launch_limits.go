@@ -28,7 +28,8 @@ func readLaunchLimits(ctx context.Context, source *cluster.Source, s *cluster.Sn
 			continue
 		}
 		for _, t := range g.Types {
-			if typeNames = append(typeNames, t.Name); len(g.ASG.Instances) == 0 {
+			typeNames = append(typeNames, t.Name)
+			if len(g.ASG.Instances) == 0 {
 				quotas[cloud.QuotaOf(t.Name, g.CapacityType())] = true
 			}
 		}

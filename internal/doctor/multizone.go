@@ -23,13 +23,9 @@ func multiZoneGroups(c *check) {
 		return slices.ContainsFunc(c.entries(), func(e inventory.Entry) bool { return e.Template != nil && p.Fits(e.Template) })
 	})
 	for _, g := range groups {
-		zones := make([]string, len(g.Zones))
-		for i, zone := range g.Zones {
-			zones[i] = zone.Name
-		}
 		severity := Info
 		message := fmt.Sprintf("The group spans %s, and the autoscaler cannot choose among them. "+
-			"A pod with a zonal volume may get a node in the wrong zone, or none.", strings.Join(zones, ", "))
+			"A pod with a zonal volume may get a node in the wrong zone, or none.", strings.Join(fit.ZoneNames(g.Zones), ", "))
 		if waiting := inWrongZone(g, wakeNothing, c.Daemons); len(waiting) > 0 {
 			severity, message = Error, message+" That keeps "+listNames(waiting)+" waiting now."
 		} else if tied := c.tiedToZones(g); len(tied) > 0 && g.scales() {

@@ -85,7 +85,7 @@ func provisionedPool(c *check, pool *config.Pool, served bool) {
 	if served {
 		severity = Warning
 	}
-	showPlan := slices.Concat(c.nodewake("provision", "--dry-run"), flag("--profile", c.Profile))
+	showPlan := c.nodewakeWithProfile("provision", "--dry-run")
 	var refusal error
 	if at := slices.IndexFunc(c.Provisioned, func(p *catalog.Pool) bool { return p.Config == pool }); at >= 0 {
 		refusal = c.Provisioned[at].Err
@@ -108,7 +108,7 @@ func unservedPool(c *check, pool *config.Pool, groups []*group) {
 		message = "No node group can get nodes."
 	}
 	remedy := advise("Label a group or correct the pool's nodeSelector. This prints pools that fit your groups").
-		run(slices.Concat(c.nodewake("init"), flag("--profile", c.Profile))...)
+		run(c.nodewakeWithProfile("init")...)
 	selected := selectedBy(pool.NodeSelector, nil)
 	for _, g := range slices.Backward(groups) {
 		if !selected(&g.Node) {

@@ -16,14 +16,14 @@ func provisionedGroups(c *check) {
 	c.canRead(c.NodeGroups.Err)
 	rolesInUse := map[string]bool{}
 	for _, g := range c.groups {
-		if _, provisioned := catalog.Owner(g.Group.Group); !provisioned && g.Nodegroup != nil && !g.Deleting() {
+		if _, provisioned := catalog.Owner(g.Group.Group); !provisioned && g.Nodegroup != nil {
 			rolesInUse[aws.ToString(g.Nodegroup.NodeRole)] = true
 		}
 	}
 	allRead := !slices.ContainsFunc(c.groups, func(g *group) bool { return g.Err != nil })
 	for _, g := range c.groups {
 		pool, provisioned := catalog.Owner(g.Group.Group)
-		if !provisioned || g.Deleting() {
+		if !provisioned {
 			continue
 		}
 		role := aws.ToString(g.Nodegroup.NodeRole)

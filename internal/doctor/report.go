@@ -60,9 +60,10 @@ func (r Report) Text() string {
 	var distinct Report
 	for _, f := range r {
 		key := statement{f.Subject, f.Message}
-		if checksOf[key] = append(checksOf[key], f.Check); len(checksOf[key]) == 1 {
+		if checksOf[key] == nil {
 			distinct = append(distinct, f)
 		}
+		checksOf[key] = append(checksOf[key], f.Check)
 	}
 
 	const indent = "         "

@@ -66,7 +66,8 @@ func (f *facts) collectKeepers(kept map[keptKey]*keptNodes, node *corev1.Node, r
 		if kept[key] == nil {
 			kept[key] = &keptNodes{first: keeper}
 		}
-		if kept[key].nodes = append(kept[key].nodes, node.Name); keeper.Pod != nil {
+		kept[key].nodes = append(kept[key].nodes, node.Name)
+		if keeper.Pod != nil {
 			kept[key].pods = append(kept[key].pods, nameOf(keeper.Pod))
 		}
 	}

@@ -36,7 +36,7 @@ func staleTags(c *check) {
 		}
 		if len(unverified) > 0 {
 			message := fmt.Sprintf("Cannot verify %s: it is not in the group's settings, and there is no node to compare with.",
-				listNames(withoutPrefix(unverified...)))
+				listNames(shortKeys(unverified)))
 			c.reportOn(g, Info, message, advise("Run doctor again while the group has a node"))
 		}
 		if g.Nodegroup != nil {
@@ -55,7 +55,7 @@ func (c *check) checkTag(g *group, tag, value string) (Severity, string) {
 		return "", ""
 	}
 	if err := autoscaler.Check(key, value); err != nil {
-		return Warning, fmt.Sprintf("Tag %q is malformed, so the autoscaler drops or misreads it: %v.", withoutPrefix(tag)[0], err)
+		return Warning, fmt.Sprintf("Tag %q is malformed, so the autoscaler drops or misreads it: %v.", shortKey(tag), err)
 	}
 	if _, foreign := g.Plan.Model.Foreign[key]; !foreign || key.Kind == autoscaler.Option || !c.knowsNodesOf(g) {
 		return "", ""
@@ -64,16 +64,16 @@ func (c *check) checkTag(g *group, tag, value string) (Severity, string) {
 	var problem string
 	switch key.Kind {
 	case autoscaler.Label:
-		severity, problem = c.checkLabel(g, key, value)
+		severity, problem = c.checkLabelTag(g, key, value)
 	case autoscaler.Taint:
-		severity, problem = c.checkTaint(g, key, value)
+		severity, problem = c.checkTaintTag(g, key, value)
 	default:
-		severity, problem = checkResource(g, key, resource.MustParse(value))
+		severity, problem = checkResourceTag(g, key, resource.MustParse(value))
 	}
-	return severity, fmt.Sprintf("Tag %s = %s %s.", withoutPrefix(tag)[0], value, problem)
+	return severity, fmt.Sprintf("Tag %s = %s %s.", shortKey(tag), value, problem)
 }
 
-func (c *check) checkLabel(g *group, key autoscaler.Key, value string) (Severity, string) {
+func (c *check) checkLabelTag(g *group, key autoscaler.Key, value string) (Severity, string) {
 	const effect = ", so the group wakes for pods that cannot run on it"
 	have, known := g.knownNode.Labels[key.Name]
 	switch {
@@ -90,7 +90,7 @@ func (c *check) checkLabel(g *group, key autoscaler.Key, value string) (Severity
 	}
 }
 
-func (c *check) checkTaint(g *group, key autoscaler.Key, value string) (Severity, string) {
+func (c *check) checkTaintTag(g *group, key autoscaler.Key, value string) (Severity, string) {
 	taint, _ := autoscaler.ParseTaint(key.Name, value)
 	same := func(t corev1.Taint) bool { return t.ToString() == taint.ToString() }
 	switch {
@@ -112,7 +112,7 @@ func (c *check) checkTaint(g *group, key autoscaler.Key, value string) (Severity
 	return Warning, problem
 }
 
-func checkResource(g *group, key autoscaler.Key, claimed resource.Quantity) (Severity, string) {
+func checkResourceTag(g *group, key autoscaler.Key, claimed resource.Quantity) (Severity, string) {
 	name := corev1.ResourceName(key.Name)
 	have, known := g.knownNode.Allocatable[name]
 	wrong := "is wrong: a node has " + fit.Format(name, have)

@@ -55,10 +55,10 @@ func systemFamilies(s *cluster.Snapshot) []string {
 }
 
 func readSystemSizes(ctx context.Context, source *cluster.Source, s *cluster.Snapshot, d *Details) {
-	if d.Sizes.Err = source.AWS.Err; d.Sizes.Err == nil {
-		if patterns := systemFamilies(s); len(patterns) > 0 {
-			d.Sizes = cluster.ReadOf(source.AWS.Value.InstanceTypesLike(ctx, patterns))
-		}
+	if err := source.AWS.Err; err != nil {
+		d.Sizes.Err = err
+	} else if patterns := systemFamilies(s); len(patterns) > 0 {
+		d.Sizes = cluster.ReadOf(source.AWS.Value.InstanceTypesLike(ctx, patterns))
 	}
 }
 
@@ -81,18 +81,16 @@ func systemPool(c *check) {
 	slices.SortFunc(nodes, byRoom)
 	pods = fit.LargestFirst(pods, &nodes[len(nodes)-1])
 	left := nodes[:len(nodes)-1]
-	numbers := fmt.Sprintf("They ask for %s; beside the DaemonSets there is room for %s.", describeRequests(pods), describeRoom(left))
 	lost := "With one of " + describeNodes(nodes) + " lost"
 	switch {
 	case packs(pods, left):
-		c.report(Info, pool.Name, fmt.Sprintf("%s, the system pods still fit. %s", lost, numbers),
+		c.report(Info, pool.Name, fmt.Sprintf("%s, the system pods still fit. %s", lost, describeFit(pods, left)),
 			advise("None is needed. Run doctor again when you add pods to kube-system"))
 	case packs(pods, nodes):
-		c.report(Warning, pool.Name, fmt.Sprintf("%s, the system pods do not fit. %s", lost, numbers), c.resize(pods, nodes))
+		c.report(Warning, pool.Name, fmt.Sprintf("%s, the system pods do not fit. %s", lost, describeFit(pods, left)), c.resize(pods, nodes))
 	default:
-		c.report(Warning, pool.Name, fmt.Sprintf("The system pods do not fit on %s, even with none lost. "+
-			"They ask for %s; beside the DaemonSets there is room for %s.",
-			describeNodes(nodes), describeRequests(pods), describeRoom(nodes)), c.resize(pods, nodes))
+		message := fmt.Sprintf("The system pods do not fit on %s, even with none lost. %s", describeNodes(nodes), describeFit(pods, nodes))
+		c.report(Warning, pool.Name, message, c.resize(pods, nodes))
 	}
 }
 

@@ -46,20 +46,16 @@ func byRoom(a, b fit.Node) int {
 	return slices.Compare(key(&a), key(&b))
 }
 
-func describeRequests(pods []*fit.Pod) string {
-	var sum corev1.ResourceList
+// describeFit compares what the pods ask for with the room on the nodes.
+func describeFit(pods []*fit.Pod, nodes []fit.Node) string {
+	var asked, room corev1.ResourceList
 	for _, pod := range pods {
-		sum = pod.Requests.AddTo(sum)
+		asked = pod.Requests.AddTo(asked)
 	}
-	return describeAmounts(sum)
-}
-
-func describeRoom(nodes []fit.Node) string {
-	var sum corev1.ResourceList
 	for i := range nodes {
-		sum = basic(nodes[i].Free).AddTo(sum)
+		room = basic(nodes[i].Free).AddTo(room)
 	}
-	return describeAmounts(sum)
+	return fmt.Sprintf("They ask for %s; beside the DaemonSets there is room for %s.", describeAmounts(asked), describeAmounts(room))
 }
 
 func describeAmounts(sum corev1.ResourceList) string {

@@ -12,15 +12,17 @@ import (
 	"github.com/nodewake/nodewake/internal/text"
 )
 
-// withoutPrefix shortens the keys of node-template tags, and leaves out the bookkeeping tags.
-func withoutPrefix(tags ...string) []string {
-	var names []string
+func shortKey(tag string) string { return strings.TrimPrefix(tag, autoscaler.TemplatePrefix) }
+
+// shortKeys leaves out the bookkeeping tags.
+func shortKeys(tags []string) []string {
+	var keys []string
 	for _, tag := range tags {
 		if !tagplan.IsBookkeeping(tag) {
-			names = append(names, strings.TrimPrefix(tag, autoscaler.TemplatePrefix))
+			keys = append(keys, shortKey(tag))
 		}
 	}
-	return names
+	return keys
 }
 
 func tagsDrift(c *check) {
@@ -42,10 +44,10 @@ func tagsDrift(c *check) {
 
 func reportDrift(c *check, g *group) {
 	var changes []string
-	if set := withoutPrefix(slices.Collect(maps.Keys(g.Plan.Set))...); len(set) > 0 {
+	if set := shortKeys(slices.Collect(maps.Keys(g.Plan.Set))); len(set) > 0 {
 		changes = append(changes, "set "+listNames(set))
 	}
-	if removed := withoutPrefix(g.Plan.Remove...); len(removed) > 0 {
+	if removed := shortKeys(g.Plan.Remove); len(removed) > 0 {
 		changes = append(changes, "remove "+listNames(removed))
 	}
 	severity := Warning
@@ -66,7 +68,7 @@ func reportDrift(c *check, g *group) {
 			run(c.readLogs(c.ConfigFrom, "sync")...))
 	default:
 		c.reportOn(g, severity, message, advise("Sync now, and keep the syncer running").
-			run(slices.Concat(c.nodewake("sync", "--once"), flag("--profile", c.Profile), c.kubeFlags())...))
+			run(slices.Concat(c.nodewakeWithProfile("sync", "--once"), c.kubeFlags())...))
 	}
 }
 
@@ -74,7 +76,7 @@ func tagBudget(c *check) {
 	for _, g := range c.modelledGroups() {
 		var withoutRoom []string
 		for _, skipped := range g.Plan.Skipped {
-			message := fmt.Sprintf("Tag %s is not written: %s.", withoutPrefix(skipped.Key)[0], skipped.Reason)
+			message := fmt.Sprintf("Tag %s is not written: %s.", shortKey(skipped.Key), skipped.Reason)
 			switch skipped.Cause {
 			case tagplan.NoRoom:
 				withoutRoom = append(withoutRoom, skipped.Key)
@@ -87,7 +89,7 @@ func tagBudget(c *check) {
 		if len(withoutRoom) > 0 {
 			c.reportOn(g, Warning,
 				fmt.Sprintf("No room for %s, since the Auto Scaling group's 50 tags are used up: %s.",
-					text.Count(len(withoutRoom), "tag"), text.Some(withoutPrefix(withoutRoom...), 10)),
+					text.Count(len(withoutRoom), "tag"), text.Some(shortKeys(withoutRoom), 10)),
 				advise("Drop tags or labels that the group can do without, or narrow sync.learnLabels. This lists its tags").
 					run(c.aws("autoscaling", "describe-auto-scaling-groups", "--auto-scaling-group-names", g.ASGName(),
 						"--query", "AutoScalingGroups[].Tags[].Key")...))

@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	admissionv1 "k8s.io/api/admissionregistration/v1"
-
 	"github.com/nodewake/nodewake/internal/cluster"
 	"github.com/nodewake/nodewake/internal/config"
 	"github.com/nodewake/nodewake/internal/inventory"
@@ -38,7 +36,7 @@ func webhookSetup(c *check) {
 }
 
 // reportUnregistered takes the registration, if any, that has the webhook's path but did not answer as the webhook would.
-func reportUnregistered(c *check, samePath *admissionv1.MutatingWebhookConfiguration) {
+func reportUnregistered(c *check, samePath *configuration) {
 	// The syncer is useful by itself, so this is no error.
 	severity, subject, message := Warning, routing.OwnApp, "The webhook is not registered, so no pod is routed to a pool."
 	if c.builtInPools {
@@ -51,7 +49,7 @@ func reportUnregistered(c *check, samePath *admissionv1.MutatingWebhookConfigura
 	c.report(severity, subject, message, advise("Install the chart, or name a registration of your own with --webhook-configuration"))
 }
 
-func checkProbe(c *check, found *admissionv1.MutatingWebhookConfiguration) {
+func checkProbe(c *check, found *configuration) {
 	switch w := &c.Webhook; {
 	case w.refusesPods():
 		reportUnreachable(c, fmt.Sprintf("The API server cannot reach the webhook, and refuses pods: %s.", text.Clause(w.Probe.Error())))

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/duration"
 	"k8s.io/client-go/util/cert"
@@ -24,7 +23,7 @@ func longestLived(pem []byte) *x509.Certificate {
 	return slices.MaxFunc(certificates, func(a, b *x509.Certificate) int { return a.NotAfter.Compare(b.NotAfter) })
 }
 
-func checkCertificates(c *check, found *admissionv1.MutatingWebhookConfiguration) {
+func checkCertificates(c *check, found *configuration) {
 	w := &c.Webhook
 	c.canRead(w.Secret.Err)
 	remedy := advise("Issue a new certificate and put its CA in the caBundle, or let the webhook do both with --certs self-signed")

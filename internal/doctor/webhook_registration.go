@@ -27,7 +27,7 @@ type Webhook struct {
 	// Named is the registration that was asked for, and Namespace is nodewake's own. Either may be empty.
 	Named, Namespace string
 	// Registration holds nil if there is none.
-	Registration cluster.Read[*admissionv1.MutatingWebhookConfiguration]
+	Registration cluster.Read[*configuration]
 	// ByPath is set if only its path suggests that the registration is nodewake's.
 	ByPath bool
 	// Probe is the result of the dry-run pod. ProbeSent is set if the registration is sure to cover that pod.
@@ -49,7 +49,8 @@ func (w *Webhook) selfRegistered() bool {
 func (w *Webhook) find(ctx context.Context, source *cluster.Source) {
 	all := readKube(ctx, source, kube.WebhookConfigurations.List)
 	found, byPath := findRegistration(all.Value, w.Named)
-	if w.Registration, w.ByPath = cluster.ReadOf(found, all.Err), byPath; found != nil {
+	w.Registration, w.ByPath = cluster.ReadOf(found, all.Err), byPath
+	if found != nil {
 		w.Namespace = cmp.Or(w.Namespace, registration.OwnNamespace(found))
 	}
 }

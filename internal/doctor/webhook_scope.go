@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"slices"
 
-	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -21,15 +20,15 @@ type scope struct {
 	conditional bool
 }
 
-func scopesOf(configuration *admissionv1.MutatingWebhookConfiguration) []scope {
+func scopesOf(found *configuration) []scope {
 	compile := func(selector *metav1.LabelSelector) labels.Selector {
 		// The API server has checked the selector, and takes none to mean all.
 		compiled, _ := metav1.LabelSelectorAsSelector(cmp.Or(selector, &metav1.LabelSelector{}))
 		return compiled
 	}
 	var scopes []scope
-	for i := range configuration.Webhooks {
-		if entry := &configuration.Webhooks[i]; takesPods(entry) {
+	for i := range found.Webhooks {
+		if entry := &found.Webhooks[i]; takesPods(entry) {
 			scopes = append(scopes, scope{compile(entry.NamespaceSelector), compile(entry.ObjectSelector), len(entry.MatchConditions) > 0})
 		}
 	}
@@ -41,14 +40,12 @@ func (s scope) covers(namespaceLabels, podLabels map[string]string) bool {
 }
 
 // probeNamespace picks a namespace whose dry-run pod the registration sends to the webhook, the preferred ones first.
-func probeNamespace(
-	configuration *admissionv1.MutatingWebhookConfiguration, namespaces []*corev1.Namespace, preferred ...string,
-) (name string, sent bool) {
+func probeNamespace(found *configuration, namespaces []*corev1.Namespace, preferred ...string) (name string, sent bool) {
 	candidates := slices.Clone(preferred)
 	for _, namespace := range namespaces {
 		candidates = append(candidates, namespace.Name)
 	}
-	known, scopes := routing.Cluster{Namespaces: kube.Index(namespaces)}, scopesOf(configuration)
+	known, scopes := routing.Cluster{Namespaces: kube.Index(namespaces)}, scopesOf(found)
 	probeLabels := map[string]string{registration.ProbeLabel: "true", routing.AppLabel: routing.OwnApp}
 	for _, name := range candidates {
 		covers := func(s scope) bool { return !s.conditional && s.covers(known.NamespaceLabels(name), probeLabels) }

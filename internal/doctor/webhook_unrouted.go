@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	admissionv1 "k8s.io/api/admissionregistration/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/nodewake/nodewake/internal/autoscaler"
@@ -16,7 +15,7 @@ import (
 )
 
 // checkUnroutedPods finds the pods that routing would change, that had no review, and that are not on their pool's nodes.
-func checkUnroutedPods(c *check, found *admissionv1.MutatingWebhookConfiguration) {
+func checkUnroutedPods(c *check, found *configuration) {
 	if c.Config.Mode == config.Audit || !c.canRead(c.Pods.Err, c.Namespaces.Err, c.Nodes.Err) {
 		return
 	}
