@@ -9,6 +9,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
@@ -33,10 +34,17 @@ func (r Resource[T]) Cache(client kubernetes.Interface) *Cache[T] {
 	c := &Cache[T]{plural: r.plural, failed: make(chan struct{})}
 	selectFields := func(options *metav1.ListOptions) { options.FieldSelector = r.fields }
 	source := cache.NewFilteredListWatchFromClient(r.client(client), r.plural, r.namespace, selectFields)
-	source.ListWithContextFunc, source.WatchFuncWithContext = r.pages(client), c.redialing(source.WatchFuncWithContext)
+	source.WatchFuncWithContext = c.redialing(source.WatchFuncWithContext)
+	source.ListWithContextFunc = func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+		return r.listSince(ctx, client, options.ResourceVersion)
+	}
 	c.SharedIndexInformer = cache.NewSharedIndexInformer(source, example, 0, cache.Indexers{})
 	// Both setters fail only on an informer that has started.
-	_ = c.SetTransform(func(object any) (any, error) { return r.trim(object.(*T)), nil })
+	_ = c.SetTransform(func(object any) (any, error) {
+		// A copy would double the memory of a list until all of it is stored.
+		*object.(*T) = *r.trim(object.(*T))
+		return object, nil
+	})
 	_ = c.SetWatchErrorHandlerWithContext(func(ctx context.Context, reflector *cache.Reflector, err error) {
 		if c.fail(err); !apierrors.IsNotFound(err) {
 			cache.DefaultWatchErrorHandler(ctx, reflector, err)

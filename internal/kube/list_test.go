@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/serializer/protobuf"
@@ -91,4 +92,39 @@ func TestAListThatBreaksOffIsAnError(t *testing.T) {
 	}))
 	assert.ErrorContains(t, err, "list pods")
 	assert.Nil(t, pods)
+}
+
+func TestOnlyTheFirstPageNamesAVersion(t *testing.T) {
+	pages := map[string][]byte{"": page(t, "more", "a"), "more": page(t, "", "b")}
+	var queries []string
+	client := clientOf(t, func(w http.ResponseWriter, r *http.Request) {
+		query := r.URL.Query()
+		queries = append(queries, query.Get("limit")+" "+query.Get("resourceVersionMatch")+" "+query.Get("resourceVersion"))
+		_, _ = w.Write(pages[query.Get("continue")])
+	})
+	for version, want := range map[string]string{"": "500  ", "0": "500 NotOlderThan 1", "42": "500 NotOlderThan 42"} {
+		queries = nil
+		_, err := Pods.listSince(t.Context(), client, version)
+		require.NoError(t, err)
+		assert.Equal(t, []string{want, "500  "}, queries, "since version %q", version)
+	}
+}
+
+func TestAListStartsAgainIfItsNextPageHasExpired(t *testing.T) {
+	first, all := page(t, "more", "a"), page(t, "", "a", "b")
+	expired := apierrors.NewResourceExpired("compacted").Status()
+	expired.APIVersion, expired.Kind = "v1", "Status"
+	pods, err := Pods.List(t.Context(), clientOf(t, func(w http.ResponseWriter, r *http.Request) {
+		switch query := r.URL.Query(); {
+		case query.Has("continue"):
+			w.WriteHeader(http.StatusGone)
+			assert.NoError(t, protobuf.NewSerializer(scheme.Scheme, scheme.Scheme).Encode(&expired, w))
+		case query.Has("limit"):
+			_, _ = w.Write(first)
+		default:
+			_, _ = w.Write(all)
+		}
+	}))
+	require.NoError(t, err)
+	assert.Len(t, pods, 2)
 }

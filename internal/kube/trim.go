@@ -71,6 +71,7 @@ func trimPod(pod *corev1.Pod) *corev1.Pod {
 	kept.Status.Reason, kept.Status.Message = pod.Status.Reason, pod.Status.Message
 	kept.Status.InitContainerStatuses = waitingContainers(pod.Status.InitContainerStatuses)
 	kept.Status.ContainerStatuses = waitingContainers(pod.Status.ContainerStatuses)
+	shareWithReplicas(kept)
 	return kept
 }
 
@@ -92,7 +93,7 @@ func trimPodSpec(spec *corev1.PodSpec) corev1.PodSpec {
 		NodeName: spec.NodeName, NodeSelector: spec.NodeSelector, Affinity: spec.Affinity, Tolerations: spec.Tolerations,
 		TopologySpreadConstraints: spec.TopologySpreadConstraints, SchedulingGates: spec.SchedulingGates,
 		SchedulerName: spec.SchedulerName, PriorityClassName: spec.PriorityClassName, Priority: spec.Priority,
-		RuntimeClassName: spec.RuntimeClassName, HostNetwork: spec.HostNetwork,
+		PreemptionPolicy: spec.PreemptionPolicy, RuntimeClassName: spec.RuntimeClassName, HostNetwork: spec.HostNetwork,
 	}
 	// Claims tie a pod to a zone, and local storage keeps its node from being scaled down.
 	for _, v := range spec.Volumes {

@@ -86,7 +86,7 @@ func (w *writer) apply(ctx context.Context, plan Plan) (complete bool) {
 
 // letGo removes all stand-ins and holds. It lists the pods, because the watches may have stopped.
 func (w *writer) letGo(ctx context.Context) {
-	pods, err := kube.UnscheduledPods.List(ctx, w.client)
+	pods, err := kube.UnscheduledPods.ListNewest(ctx, w.client)
 	if err != nil {
 		w.log.Warn("cannot let go of the waiting pods; holds and stand-ins will end by themselves", "error", err)
 		return
