@@ -146,7 +146,8 @@ func (r *DrainRules) checkSystemPod(pod *corev1.Pod, now time.Time) Block {
 		return Block{Reason: SystemPod}
 	}
 	// The flag really is spelt this way.
-	until := pod.CreationTimestamp.Add(r.flags.durationOr("blocking-system-pod-distruption-timeout", time.Hour))
+	timeout, _ := r.flags.Duration("blocking-system-pod-distruption-timeout", time.Hour)
+	until := pod.CreationTimestamp.Add(timeout)
 	if now.After(until) {
 		return Block{}
 	}

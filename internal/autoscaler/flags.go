@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 )
 
 // Flags holds each value that a command line gives a flag. A flag with no value has "true".
@@ -56,6 +57,26 @@ func firstValid[T any](parse func(string) (T, error), byDefault T, texts ...stri
 		}
 	}
 	return byDefault
+}
+
+// Duration returns the value of a duration flag, or the default. It is not readable if the flag is set to something else,
+// such as a variable.
+func (f Flags) Duration(name string, byDefault time.Duration) (value time.Duration, readable bool) {
+	value, err := time.ParseDuration(f.Last(name))
+	if err != nil {
+		return byDefault, f.Last(name) == ""
+	}
+	return value, true
+}
+
+// ScanInterval is the Duration between two loops of the autoscaler.
+func (f Flags) ScanInterval() (value time.Duration, readable bool) {
+	return f.Duration("scan-interval", 10*time.Second)
+}
+
+// NewPodDelay is the Duration for which the autoscaler ignores every new pod.
+func (f Flags) NewPodDelay() (value time.Duration, readable bool) {
+	return f.Duration("new-pod-scale-up-delay", 0)
 }
 
 // StartupTaints lists the keys that the autoscaler takes to mark a node that is still starting.

@@ -82,10 +82,3 @@ func (o ScaleDownOptions) Utilization(node *corev1.Node, pods []*corev1.Pod) flo
 	}
 	return max(share(corev1.ResourceCPU), share(corev1.ResourceMemory))
 }
-
-func (f Flags) durationOr(name string, byDefault time.Duration) time.Duration {
-	if value, err := time.ParseDuration(f.Last(name)); err == nil {
-		return value
-	}
-	return byDefault
-}

@@ -46,10 +46,10 @@ func WakeGaps(flags autoscaler.Flags, minor uint) []FlagGap {
 			Cost: "a GPU pod waits 30s before a node is asked for, and each group without capacity costs about a minute",
 		})
 	}
-	if delay := flags.Last("new-pod-scale-up-delay"); durationFlag(flags, "new-pod-scale-up-delay", 0) != 0 {
+	if delay, readable := flags.NewPodDelay(); delay != 0 || !readable {
 		gaps = append(gaps, FlagGap{
 			Reason: NewPodDelay, Blocks: true, Fix: "remove --new-pod-scale-up-delay",
-			Cost: "each new pod waits " + delay + ", and each stand-in would wait as long again",
+			Cost: "each new pod waits " + flags.Last("new-pod-scale-up-delay") + ", and each stand-in would wait as long again",
 		})
 	}
 	if allowed := flags.List("allowed-scheduler-names"); len(allowed) > 0 {
@@ -63,9 +63,13 @@ func WakeGaps(flags autoscaler.Flags, minor uint) []FlagGap {
 		}
 	}
 	if !flags.Enabled("frequent-loops-enabled", minor >= 35) {
+		wait := flags.Last("scan-interval")
+		if interval, readable := flags.ScanInterval(); readable {
+			wait = interval.String()
+		}
 		gaps = append(gaps, FlagGap{
 			Reason: SlowLoops, Fix: "add --frequent-loops-enabled=true",
-			Cost: "each request for a node waits up to " + durationFlag(flags, "scan-interval", 10*time.Second).String() + " for the next loop",
+			Cost: "each request for a node waits up to " + wait + " for the next loop",
 		})
 	}
 	return gaps
@@ -74,17 +78,21 @@ func WakeGaps(flags autoscaler.Flags, minor uint) []FlagGap {
 // IdleGaps lists what keeps an autoscaler from removing a node after the given idleTimeout.
 func IdleGaps(flags autoscaler.Flags, idleTimeout time.Duration) []FlagGap {
 	var gaps []FlagGap
-	delay := durationFlag(flags, "scale-down-delay-after-add", 10*time.Minute)
+	delay, readable := flags.Duration("scale-down-delay-after-add", 10*time.Minute)
+	length := flags.Last("scale-down-delay-after-add")
+	if readable {
+		length = delay.String()
+	}
 	if delay != 0 && !flags.Enabled("scale-down-delay-type-local", false) {
 		gaps = append(gaps, FlagGap{
 			Reason: ClusterWideDelay, Fix: "add --scale-down-delay-type-local=true",
-			Cost: "whenever any group grows, every idle node stays for another " + delay.String(),
+			Cost: "whenever any group grows, every idle node stays for another " + length,
 		})
 	}
-	if delay > max(idleTimeout, time.Minute) {
+	if readable && delay > max(idleTimeout, time.Minute) {
 		gaps = append(gaps, FlagGap{
 			Reason: LongDelayAfterAdd, Fix: "set --scale-down-delay-after-add=1m",
-			Cost: "an idle node stays until " + delay.String() + " after its group last grew",
+			Cost: "an idle node stays until " + length + " after its group last grew",
 		})
 	}
 	return gaps
@@ -104,16 +112,4 @@ func Allowed(setup *autoscaler.Setup) State {
 		}
 	}
 	return State{Reason: Steering}
-}
-
-// durationFlag returns -1 for a value that cannot be read, such as a variable.
-func durationFlag(flags autoscaler.Flags, name string, byDefault time.Duration) time.Duration {
-	if flags.Last(name) == "" {
-		return byDefault
-	}
-	value, err := time.ParseDuration(flags.Last(name))
-	if err != nil {
-		return -1
-	}
-	return value
 }

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/nodewake/nodewake/internal/autoscaler"
 )
@@ -47,4 +48,13 @@ func TestIdleGaps(t *testing.T) {
 	} {
 		assert.Equal(t, want, reasonsOf(IdleGaps(autoscaler.ParseFlags([]string{line}), 2*time.Minute)), line)
 	}
+}
+
+func TestAGapQuotesADurationThatCannotBeRead(t *testing.T) {
+	flags := autoscaler.ParseFlags([]string{"--bypassed-scheduler-names=a --scan-interval=$(SCAN) --scale-down-delay-after-add=$(DELAY)"})
+	gaps := append(WakeGaps(flags, 34), IdleGaps(flags, time.Minute)...)
+	require.Equal(t, []Reason{SlowLoops, ClusterWideDelay}, reasonsOf(gaps))
+	assert.Contains(t, gaps[0].Cost, "up to $(SCAN) for")
+	assert.Contains(t, gaps[1].Cost, "another $(DELAY)")
+	assert.Contains(t, WakeGaps(nil, 34)[1].Cost, "up to 10s for")
 }

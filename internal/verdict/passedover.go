@@ -99,7 +99,7 @@ func (q *inquiry) hasOtherMark() bool {
 // checkDelay leaves out nodewake's own hold, which lasts only while the syncer gets the pod a node.
 func (q *inquiry) checkDelay() *finding {
 	own, _ := time.ParseDuration(steering.WithoutHold(q.object.Annotations)[steering.DelayAnnotation])
-	general, _ := time.ParseDuration(q.autoscaler.Flags.Last("new-pod-scale-up-delay"))
+	general, _ := q.autoscaler.Flags.NewPodDelay()
 	if q.delay = max(own, general) - q.age(); q.delay <= longestDelay {
 		return nil
 	}

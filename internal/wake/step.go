@@ -62,7 +62,7 @@ const (
 
 // patience is how long the autoscaler gets to act on a stand-in.
 func patience(flags autoscaler.Flags) time.Duration {
-	scanInterval, _ := time.ParseDuration(flags.Last("scan-interval")) // The default is 10s.
+	scanInterval, _ := flags.ScanInterval()
 	return max(30*time.Second, 3*scanInterval)
 }
 
