@@ -29,7 +29,7 @@ func (p *Pool) Labels(t *cloud.InstanceType, capacityType ekstypes.CapacityTypes
 // offersWholeGPUs is false where nodes may offer GPUs only as slices or claims. With the accelerator label,
 // the autoscaler would wait for ever for such a node to become ready.
 func offersWholeGPUs(pool *config.Pool) bool {
-	if mig, ok := pool.GroupLabels()["nvidia.com/mig.config"]; ok && mig != "all-disabled" {
+	if accelerator.AsksForMIG(pool.GroupLabels()) {
 		return false
 	}
 	return !slices.ContainsFunc(pool.Match, func(m config.Match) bool {
@@ -49,7 +49,7 @@ func (p *Pool) taints(groups []*cloud.Group) []corev1.Taint {
 		return !isExported(g) || !selector.Matches(labels.Set(g.Nodegroup.Labels))
 	})
 	inUse := slices.ContainsFunc(slices.Concat(p.owned, exported), func(g *cloud.Group) bool {
-		return slices.ContainsFunc(g.Nodegroup.Taints, func(t ekstypes.Taint) bool { return isDefault(cloud.Taint(t)) })
+		return slices.ContainsFunc(g.DeclaredTaints(), isDefault)
 	})
 	stated := slices.ContainsFunc(p.Config.Tolerations, func(t corev1.Toleration) bool {
 		return isDefault(corev1.Taint{Key: t.Key, Value: t.Value})

@@ -53,11 +53,9 @@ func MayBelongTo(group, pool string) bool {
 
 // Closing returns the value of a group's closing taint, which says why it is closed. It is empty for an open group.
 func Closing(g *cloud.Group) string {
-	if g.Nodegroup != nil {
-		for _, t := range g.Nodegroup.Taints {
-			if taint := cloud.Taint(t); taint.Key == config.ClosingTaint {
-				return taint.Value
-			}
+	for _, taint := range g.DeclaredTaints() {
+		if taint.Key == config.ClosingTaint {
+			return taint.Value
 		}
 	}
 	return ""

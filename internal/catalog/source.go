@@ -42,7 +42,7 @@ func source(pattern config.Glob, groups []*cloud.Group) (*cloud.Group, error) {
 
 // isExported reports whether a group seems to come from an export, which must not become a copy of itself.
 func isExported(g *cloud.Group) bool {
-	return strings.HasPrefix(g.Name, NamePrefix) && g.Nodegroup != nil && g.Nodegroup.Labels[config.BalanceLabel] != ""
+	return strings.HasPrefix(g.Name, NamePrefix) && g.DeclaredLabels()[config.BalanceLabel] != ""
 }
 
 func copyable(from *cloud.Group) error {

@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/nodewake/nodewake/internal/cloud"
 	"github.com/nodewake/nodewake/internal/tagplan"
 )
 
@@ -67,7 +68,7 @@ func TestWhatANodeReallyOffersHoldsForItsSizeEvenAfterItIsGone(t *testing.T) {
 	node, g := w.join(prefix+"xlarge-a"), w.groups[prefix+"xlarge-a"]
 	node.Status.Allocatable["memory"] = resource.MustParse("13Gi")
 	w.advance(5 * time.Minute)
-	g.Tags = tagplan.Planner{Config: w.config, Nodes: w.nodes, Now: w.now}.Plan(g).After()
+	g.Tags = tagplan.Planner{Config: w.config, Nodes: w.nodes, Now: w.now}.Plans([]*cloud.Group{g})[0].After()
 	w.expect("create 2xlarge-a", "create 2xlarge-b")
 
 	w.leave(g.Name, node)

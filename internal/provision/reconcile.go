@@ -48,7 +48,7 @@ func (pl *pool) countWorking() int {
 }
 
 func (pl *pool) hasPoolLabels(g *group) bool {
-	return routing.Selects(pl.config.GroupLabels(), g.Nodegroup.Labels)
+	return routing.Selects(pl.config.GroupLabels(), g.DeclaredLabels())
 }
 
 func (pl *pool) create(d *desiredGroup, successor bool) {

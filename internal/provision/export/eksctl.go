@@ -12,7 +12,6 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/nodewake/nodewake/internal/catalog"
-	"github.com/nodewake/nodewake/internal/cloud"
 )
 
 type clusterConfig struct {
@@ -66,15 +65,12 @@ func Eksctl(cluster, region string, pools []*catalog.Pool) (string, error) {
 			Name: spec.Name, InstanceTypes: ng.InstanceTypes, AMIFamily: family, Spot: ng.CapacityType == ekstypes.CapacityTypesSpot,
 			Subnets: ng.Subnets, PrivateNetworking: !slices.ContainsFunc(spec.Subnets, func(s catalog.Subnet) bool { return s.Public }),
 			MinSize: ng.ScalingConfig.MinSize, DesiredCapacity: ng.ScalingConfig.DesiredSize, MaxSize: ng.ScalingConfig.MaxSize,
-			VolumeSize: ng.DiskSize, Labels: ng.Labels, Tags: ng.Tags,
+			VolumeSize: ng.DiskSize, Labels: ng.Labels, Taints: spec.DeclaredTaints(), Tags: ng.Tags,
 			UpdateConfig: newUpdateConfig(ng.UpdateConfig), NodeRepairConfig: newRepairConfig(ng.NodeRepairConfig),
 		}
 		group.IAM.InstanceRoleARN = aws.ToString(ng.NodeRole)
 		if ng.LaunchTemplate != nil {
 			group.LaunchTemplate = &launchTemplate{ID: ng.LaunchTemplate.Id, Version: ng.LaunchTemplate.Version}
-		}
-		for _, taint := range ng.Taints {
-			group.Taints = append(group.Taints, cloud.Taint(taint))
 		}
 		doc.ManagedNodeGroups = append(doc.ManagedNodeGroups, group)
 	}
