@@ -8,6 +8,8 @@ import (
 	nodev1 "k8s.io/api/node/v1"
 	schedulingv1 "k8s.io/api/scheduling/v1"
 
+	"k8s.io/apimachinery/pkg/labels"
+
 	"github.com/nodewake/nodewake/internal/fit"
 )
 
@@ -62,10 +64,8 @@ func (a *Admission) applyRuntimeClass(spec *corev1.PodSpec) (found bool) {
 		spec.Overhead = class.Overhead.PodFixed
 	}
 	if class.Scheduling != nil {
-		selector := map[string]string{}
-		maps.Copy(selector, class.Scheduling.NodeSelector)
-		maps.Copy(selector, spec.NodeSelector)
-		spec.NodeSelector, spec.Tolerations = selector, slices.Concat(spec.Tolerations, class.Scheduling.Tolerations)
+		spec.NodeSelector = labels.Merge(class.Scheduling.NodeSelector, spec.NodeSelector)
+		spec.Tolerations = slices.Concat(spec.Tolerations, class.Scheduling.Tolerations)
 	}
 	return true
 }

@@ -49,10 +49,7 @@ func argoRoles(name string, spec fields, find Finder) ([]Role, error) {
 	}
 	w := &argoWalk{name: name, spec: spec, find: find, active: map[string]bool{}, reached: map[string]bool{}}
 	w.global = parameters{"workflow.name": name}.declare("workflow.parameters.", spec.at("arguments"), nil)
-	w.templates = map[string]fields{}
-	for _, template := range spec.list("templates") {
-		w.templates[template.text("name")] = template
-	}
+	w.templates = templatesByName(spec)
 	if entrypoint := w.templates[spec.text("entrypoint")]; entrypoint != nil {
 		arguments := parameters{}.declare(inputPrefix, spec.at("arguments"), w.global)
 		if err := w.visit(argoCall{template: entrypoint, arguments: arguments, count: 1}); err != nil {
@@ -72,6 +69,14 @@ func argoRoles(name string, spec fields, find Finder) ([]Role, error) {
 	return w.roles, nil
 }
 
+func templatesByName(spec fields) map[string]fields {
+	templates := map[string]fields{}
+	for _, template := range spec.list("templates") {
+		templates[template.text("name")] = template
+	}
+	return templates
+}
+
 func findWorkflowTemplate(reference fields, find Finder) fields {
 	if template := find(workflowTemplateKind(reference), reference.text("name")); template != nil {
 		return template.content.at("spec")
@@ -87,13 +92,13 @@ func workflowTemplateKind(reference fields) string {
 }
 
 func missingWorkflowTemplate(role string, reference fields) Role {
-	const format = "its pods are described by %s %s, which was not found"
-	return Role{Name: role, Unread: fmt.Sprintf(format, workflowTemplateKind(reference), reference.text("name"))}
+	return describedElsewhere(role, workflowTemplateKind(reference), reference.text("name"))
 }
 
 func (w *argoWalk) visit(call argoCall) error {
 	name := call.template.text("name")
-	if w.calls++; w.calls > maxCalls {
+	w.calls++
+	if w.calls > maxCalls {
 		return fmt.Errorf("its templates call each other more often than the limit of %d", maxCalls)
 	}
 	if w.active[name] {
@@ -130,19 +135,16 @@ func (w *argoWalk) visitStep(from argoCall, step fields, scope parameters) error
 		template = inline.with(step.only("name"))
 	}
 	if reference := step.at("templateRef"); reference != nil {
-		library := findWorkflowTemplate(reference, w.find).list("templates")
-		at := slices.IndexFunc(library, func(t fields) bool { return t.text("name") == reference.text("template") })
-		if at < 0 {
+		library := templatesByName(findWorkflowTemplate(reference, w.find))
+		called := library[reference.text("template")]
+		if called == nil {
 			w.add(missingWorkflowTemplate(step.text("name"), reference))
 			return nil
 		}
 		// The steps of that template call the other templates of its own WorkflowTemplate.
 		defer func(own map[string]fields) { w.templates = own }(w.templates)
-		w.templates = map[string]fields{}
-		for _, other := range library {
-			w.templates[other.text("name")] = other
-		}
-		template = library[at].with(fields{"name": reference.text("name") + "/" + reference.text("template")})
+		w.templates = library
+		template = called.with(fields{"name": reference.text("name") + "/" + reference.text("template")})
 	}
 	if template == nil {
 		return nil

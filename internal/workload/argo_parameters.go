@@ -47,7 +47,8 @@ func (p parameters) expand(text string) string {
 	added := 0
 	return placeholder.ReplaceAllStringFunc(text, func(found string) string {
 		value, known := p[strings.Trim(found, "{} ")]
-		if added += len(value); !known || added > maxExpansion {
+		added += len(value)
+		if !known || added > maxExpansion {
 			return found
 		}
 		return value
@@ -60,17 +61,9 @@ func (p parameters) expandAll(value any) any {
 	case string:
 		return p.expand(value)
 	case []any:
-		items := make([]any, len(value))
-		for i, item := range value {
-			items[i] = p.expandAll(item)
-		}
-		return items
+		return expandList(p, value)
 	case []fields:
-		items := make([]any, len(value))
-		for i, item := range value {
-			items[i] = p.expandAll(item)
-		}
-		return items
+		return expandList(p, value)
 	case map[string]any, fields:
 		object := map[string]any{}
 		for key, child := range asFields(value) {
@@ -80,6 +73,14 @@ func (p parameters) expandAll(value any) any {
 	default:
 		return value
 	}
+}
+
+func expandList[T any](p parameters, items []T) []any {
+	expanded := make([]any, len(items))
+	for i, item := range items {
+		expanded[i] = p.expandAll(item)
+	}
+	return expanded
 }
 
 // itemScopes returns the values of {{item}} that a loop gives to its arguments. A step that is no loop has one empty scope.

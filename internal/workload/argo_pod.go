@@ -43,9 +43,10 @@ func (w *argoWalk) podRoles(call argoCall, scope parameters) ([]Role, error) {
 
 	for _, patch := range []string{scope.expand(w.spec.text("podSpecPatch")), scope.expand(template.text("podSpecPatch"))} {
 		patched, err := applyPodSpecPatch(spec, patch)
-		if unknown := unresolved([]any{patch, spec}); err != nil && unknown != "" {
-			return []Role{knownAtRunTime(name, unknown)}, nil
-		} else if err != nil {
+		if err != nil {
+			if unknown := unresolved([]any{patch, spec}); unknown != "" {
+				return []Role{knownAtRunTime(name, unknown)}, nil
+			}
 			return nil, fmt.Errorf("%s: podSpecPatch: %w", name, err)
 		}
 		spec = patched
@@ -61,7 +62,8 @@ func (w *argoWalk) podRoles(call argoCall, scope parameters) ([]Role, error) {
 	role, err := newRole(name, fields{"labels": scope.expandAll(labels)}, spec, Replicas{Count: call.count, Max: call.count})
 	role.Notes = notes
 	for _, claim := range mounted(w.spec.list("volumeClaimTemplates"), mounters...) {
-		if claim = asFields(scope.expandAll(claim)); unresolved(claim) == "" {
+		claim = asFields(scope.expandAll(claim))
+		if unresolved(claim) == "" {
 			err = cmp.Or(err, role.addClaim(claim, w.name+"-"+claim.at("metadata").text("name")))
 		}
 	}

@@ -92,7 +92,8 @@ func flatten(value any, implied fields) ([]*Object, error) {
 			return nil, err
 		}
 		itemKind, namedList := strings.CutSuffix(object.Kind, "List")
-		if items, isList = content["items"].([]any); !namedList || !isList {
+		items, isList = content["items"].([]any)
+		if !namedList || !isList {
 			return []*Object{object}, nil
 		}
 		implied = fields{"apiVersion": content["apiVersion"], "kind": itemKind}

@@ -146,13 +146,12 @@ func devicesOfFirst(c *counter, spec fields) int {
 	if len(containers) == 0 {
 		return 0
 	}
-	resources := containers[0].at("resources")
-	return c.read(resources.at("limits").with(resources.at("requests")), 0, gpuOf(resources))
+	return c.read(asked(containers[0]), 0, gpuOf(containers[0]))
 }
 
 // gpuOf returns the name of the GPU resource that a container asks for, or KServe's default.
-func gpuOf(resources fields) string {
-	for _, name := range slices.Sorted(maps.Keys(resources.at("limits").with(resources.at("requests")))) {
+func gpuOf(container fields) string {
+	for _, name := range slices.Sorted(maps.Keys(asked(container))) {
 		if strings.Contains(name, "/gpu") || strings.Contains(name, "/mig-") || strings.HasSuffix(name, "/gaudi") {
 			return name
 		}
@@ -162,7 +161,7 @@ func gpuOf(resources fields) string {
 
 func withDevices(spec fields, container string, count int) fields {
 	return withContainer(spec, container, func(container fields) fields {
-		devices := fields{gpuOf(container.at("resources")): int64(count)}
+		devices := fields{gpuOf(container): int64(count)}
 		return withResources(container, fields{"requests": devices, "limits": devices})
 	})
 }

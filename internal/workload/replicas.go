@@ -37,7 +37,8 @@ func (c *counter) replicas(f fields) Replicas {
 	lowest := c.read(f, -1, "minReplicas", "minReplicaCount")
 	count := c.read(f, max(lowest, 1), "replicas", "replicaCount")
 	highest := c.read(f, 0, "maxReplicas", "maxReplicaCount")
-	if count = max(count, lowest); highest > 0 {
+	count = max(count, lowest)
+	if highest > 0 {
 		count = min(count, highest)
 	}
 	if lowest < 0 {

@@ -82,8 +82,7 @@ func describesPod(p path) bool {
 		_, hasKey := here.fields["containers"]
 		return hasKey || len(here.fields.only("container", "nodeSelector", "tolerations", "restartPolicy")) > 0
 	}
-	resources := here.fields.at("resources")
-	for name := range resources.at("limits").with(resources.at("requests")) {
+	for name := range asked(here.fields) {
 		if name == "gpu" || fit.IsExtended(corev1.ResourceName(name)) {
 			return true
 		}
@@ -91,18 +90,11 @@ func describesPod(p path) bool {
 	return false
 }
 
-func findPods(content fields) (*shapeSearch, error) {
-	search := &shapeSearch{}
-	if search.visit(path{{index: -1, fields: content}}); search.tooDeep {
-		return nil, fmt.Errorf("its fields are nested deeper than the limit of %d", maxDepth)
-	}
-	return search, nil
-}
-
 func rolesByShape(o *Object) ([]Role, error) {
-	search, err := findPods(o.content)
-	if err != nil {
-		return nil, err
+	var search shapeSearch
+	search.visit(path{{index: -1, fields: o.content}})
+	if search.tooDeep {
+		return nil, fmt.Errorf("its fields are nested deeper than the limit of %d", maxDepth)
 	}
 	var roles []Role
 	names := roleNames(slices.Concat(search.pods, search.partial))

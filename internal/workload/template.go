@@ -2,6 +2,7 @@ package workload
 
 import (
 	"fmt"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -71,6 +72,11 @@ func mounted(volumes []fields, containers ...fields) []fields {
 	return kept
 }
 
+// asked returns a container's requests, and its limits for the resources that have no request.
+func asked(container fields) fields {
+	return container.at("resources", "limits").with(container.at("resources", "requests"))
+}
+
 // withResources returns a container with more requests and limits, which replace its own of the same name.
 func withResources(container, resources fields) fields {
 	own := container.at("resources")
@@ -82,7 +88,7 @@ func withResources(container, resources fields) fields {
 
 // withContainer returns a pod's spec in which one container has been changed: the one with this name, or else the first.
 func withContainer(spec fields, name string, change func(container fields) fields) fields {
-	containers := append([]fields(nil), spec.list("containers")...)
+	containers := slices.Clone(spec.list("containers"))
 	if len(containers) == 0 {
 		containers = []fields{{"name": name}}
 	}

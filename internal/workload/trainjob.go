@@ -21,7 +21,7 @@ func trainJobRoles(spec fields, find Finder) ([]Role, error) {
 		runtimeSpec = runtime.content.at("spec")
 		jobs = runtimeSpec.at("template", "spec").list("replicatedJobs")
 	case trainer.at("resourcesPerNode") == nil:
-		return []Role{{Unread: "its pods are described by " + kind + " " + name + ", which was not found"}}, nil
+		return []Role{describedElsewhere("", kind, name)}, nil
 	default:
 		notes = []string{"what " + kind + " " + name + " adds to the pod is not counted"}
 	}

@@ -30,7 +30,7 @@ type Object struct {
 func NewObject(content map[string]any) (*Object, error) {
 	f := fields(content)
 	if f.text("apiVersion") == "" || f.text("kind") == "" {
-		return nil, errNotObject
+		return nil, errors.New("not a Kubernetes object: it needs apiVersion and kind")
 	}
 	metadata := f.at("metadata")
 	return &Object{
@@ -40,8 +40,6 @@ func NewObject(content map[string]any) (*Object, error) {
 		content:   f,
 	}, nil
 }
-
-var errNotObject = errors.New("not a Kubernetes object: it needs apiVersion and kind")
 
 // String returns the kind and the name.
 func (o *Object) String() string { return strings.TrimSpace(o.Kind + " " + o.Name) }
@@ -61,6 +59,11 @@ type Role struct {
 	Notes []string
 	// Unread says why the role's pod cannot be known. Only Name is then set beside it.
 	Unread string
+}
+
+// describedElsewhere is a role whose pod is in an object that was not found.
+func describedElsewhere(role, kind, name string) Role {
+	return Role{Name: role, Unread: fmt.Sprintf("its pods are described by %s %s, which was not found", kind, name)}
 }
 
 // Replicas counts the pods of a role that run at the same time.
