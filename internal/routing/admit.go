@@ -76,7 +76,8 @@ func routeKeeping(kept []corev1.Toleration, cfg *config.Config, pod *corev1.Pod,
 
 // recordByLabel is for a pod that has no room for AddedAnnotation. It changes the pod's labels.
 func (d *Decision) recordByLabel(pod *corev1.Pod) {
-	if delete(d.Annotations, AddedAnnotation); !hasRoom(pod, d.Annotations) {
+	delete(d.Annotations, AddedAnnotation)
+	if !hasRoom(pod, d.Annotations) {
 		d.Annotations = nil
 	}
 	switch {

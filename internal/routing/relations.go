@@ -86,7 +86,8 @@ func (v *verification) growsTo(nodes int) bool {
 		case offer.Grows || entry.Stuck == inventory.AtMaximum:
 			nodes -= max(entry.MaxNodes, 1)
 		}
-		if grows = grows || offer.Grows; grows && nodes <= 0 {
+		grows = grows || offer.Grows
+		if grows && nodes <= 0 {
 			return true
 		}
 	}

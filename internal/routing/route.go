@@ -61,7 +61,8 @@ func Route(cfg *config.Config, pod *corev1.Pod, cluster *Cluster, now time.Time)
 	if pool == nil {
 		return d
 	}
-	if d.Reason = Contradiction(&pod.Spec, pool.NodeSelector); d.Reason != "" {
+	d.Reason = Contradiction(&pod.Spec, pool.NodeSelector)
+	if d.Reason != "" {
 		return d
 	}
 
@@ -71,7 +72,8 @@ func Route(cfg *config.Config, pod *corev1.Pod, cluster *Cluster, now time.Time)
 	if pool.Placement == config.Preferred {
 		d.Outcome = Preferred
 	} else if len(d.NodeSelector) > 0 {
-		if d.Hazard, d.Reason = hazard(pod, &d, cluster, now); d.Hazard != "" {
+		d.Hazard, d.Reason = hazard(pod, &d, cluster, now)
+		if d.Hazard != "" {
 			d.Outcome = NotPinned
 			d.Warning = fmt.Sprintf("nodewake: not pinned to pool %q: %s", pool.Name, d.Reason)
 		}
