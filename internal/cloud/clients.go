@@ -20,7 +20,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/eks"
 	"github.com/aws/aws-sdk-go-v2/service/servicequotas"
 	"github.com/aws/smithy-go/logging"
-	"golang.org/x/sync/errgroup"
+	"k8s.io/client-go/util/workqueue"
 )
 
 // concurrency bounds the calls in flight. The account's rate limits are shared with the autoscaler.
@@ -107,13 +107,5 @@ func backoff(attempt int, err error) (time.Duration, error) {
 
 // Each runs call for every item, a few at a time, and waits for all.
 func Each[T any](items []T, call func(T)) {
-	var calls errgroup.Group
-	calls.SetLimit(concurrency)
-	for _, item := range items {
-		calls.Go(func() error {
-			call(item)
-			return nil
-		})
-	}
-	_ = calls.Wait()
+	workqueue.ParallelizeUntil(context.Background(), concurrency, len(items), func(i int) { call(items[i]) })
 }

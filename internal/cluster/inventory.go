@@ -52,7 +52,7 @@ func (s *Snapshot) groupEntry(g *Group) inventory.Entry {
 	case err != nil:
 		entry.Closed, entry.ClosedMessage = inventory.Unreadable, "the group could not be read: "+err.Error()
 		return entry
-	case g.ClosedReason() != cloud.NotClosed:
+	case !g.IsOpen():
 		entry.Closed, entry.ClosedMessage = inventory.Unavailable, g.Closed()
 		return entry
 	}
@@ -79,7 +79,7 @@ func (s *Snapshot) ungroupedEntries() []inventory.Entry {
 	shapes, nodes := map[string]fit.Node{}, map[string][]*corev1.Node{}
 	for _, node := range s.Nodes.Value {
 		g := s.GroupOf(node)
-		grouped := g != nil && (g.Deleting() || g.Unread() == nil && g.ClosedReason() == cloud.NotClosed)
+		grouped := g != nil && (g.Deleting() || g.Unread() == nil && g.IsOpen())
 		if grouped || !nodemodel.IsOpen(node) || nodemodel.IsFargate(node) {
 			continue
 		}

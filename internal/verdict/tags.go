@@ -19,7 +19,7 @@ import (
 func tagOf(misfit fit.Misfit) autoscaler.Key {
 	switch misfit.Cause {
 	case fit.Taint:
-		return autoscaler.Key{Kind: autoscaler.Taint, Name: misfit.Key}
+		return autoscaler.TaintKey(misfit.Key)
 	case fit.Resource:
 		return autoscaler.Key{Kind: autoscaler.Resource, Name: misfit.Key}
 	default:
