@@ -38,15 +38,22 @@ func (s *Snapshot) newGroup(plan *tagplan.Plan) *Group {
 	if plan.Model != nil {
 		g.Node = plan.Model.Node().WithDaemons(s.Daemons)
 	}
-	for i, pool := range s.Config.Pools {
-		if len(pool.NodeSelector) > 0 && routing.Selects(pool.NodeSelector, g.Node.Labels) {
-			g.Pools = append(g.Pools, &s.Config.Pools[i])
-		}
-	}
+	g.Pools = s.PoolsSelecting(g.Node.Labels)
 	if g.ASG != nil {
 		g.Discovery = s.Autoscaler.Discover(g.ForDiscovery())
 	}
 	return g
+}
+
+// PoolsSelecting returns the pools whose nodeSelector finds a node with these labels, in the config's order.
+func (s *Snapshot) PoolsSelecting(labels map[string]string) []*config.Pool {
+	var pools []*config.Pool
+	for i, pool := range s.Config.Pools {
+		if len(pool.NodeSelector) > 0 && routing.Selects(pool.NodeSelector, labels) {
+			pools = append(pools, &s.Config.Pools[i])
+		}
+	}
+	return pools
 }
 
 // ForDiscovery returns what the autoscaler's discovery looks at. The group must have an Auto Scaling group.

@@ -121,7 +121,7 @@ func (s *Snapshot) antiAffinities() []fit.Term {
 		}
 		for _, rule := range fit.RelationsOf(&pod.Spec).AntiAffinity {
 			term := fit.Term{PodAffinityTerm: rule, Namespace: pod.Namespace}
-			if rule.Size() <= maxTermBytes && !term.MaySelect(fit.PodIdentity{Namespace: pod.Namespace, Labels: pod.Labels}) {
+			if rule.Size() <= maxTermBytes && !term.MaySelect(fit.IdentityOf(pod)) {
 				terms = append(terms, term)
 			}
 		}

@@ -1,7 +1,6 @@
 package doctor
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 
@@ -95,6 +94,6 @@ func (g *group) mayBeSliced(wanted []sliceRequest) bool {
 			return true
 		}
 	}
-	return cmp.Or(g.Node.Labels["nvidia.com/mig.config"], "all-disabled") != "all-disabled" ||
+	return accelerator.AsksForMIG(g.Node.Labels) ||
 		slices.ContainsFunc(wanted, func(request sliceRequest) bool { return request.suits(&g.Node) })
 }

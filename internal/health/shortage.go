@@ -8,6 +8,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 
 	"github.com/nodewake/nodewake/internal/cloud"
+	"github.com/nodewake/nodewake/internal/fit"
 )
 
 // FailureMemory is how long a failed launch rules out its group, and others that need the same thing.
@@ -61,10 +62,7 @@ func (l groupLaunch) disproves(f groupLaunch) bool {
 
 // ruleOut returns the failures that leave the group no way to launch: one for each reason, and its own before another group's.
 func (s *shortages) ruleOut(g *cloud.Group) []Problem {
-	var zones []string
-	for _, zone := range g.Zones {
-		zones = append(zones, zone.Name)
-	}
+	zones := fit.ZoneNames(g.Zones)
 	var problems []Problem
 	add := func(f *groupLaunch) {
 		if f != nil {

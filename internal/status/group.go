@@ -13,7 +13,6 @@ import (
 	"github.com/nodewake/nodewake/internal/config"
 	"github.com/nodewake/nodewake/internal/fit"
 	"github.com/nodewake/nodewake/internal/inventory"
-	"github.com/nodewake/nodewake/internal/routing"
 )
 
 func (b *builder) group(g *cluster.Group) *Group {
@@ -24,16 +23,13 @@ func (b *builder) group(g *cluster.Group) *Group {
 	row.CapacityType, row.Unlaunched = config.CapacityType(g.CapacityType()), g.Health.Unlaunched
 	row.Nodes, row.Desired = new(len(g.ASG.Instances)), new(int(aws.ToInt32(g.ASG.DesiredCapacity)))
 	row.Min, row.Max = new(int(aws.ToInt32(g.ASG.MinSize))), new(int(aws.ToInt32(g.ASG.MaxSize)))
-	for _, pool := range g.Pools {
-		row.Pools = append(row.Pools, pool.Name)
-	}
+	row.Pools, row.Zones = poolNames(g.Pools), fit.ZoneNames(g.Zones)
 	for _, t := range g.Types {
 		row.InstanceTypes = append(row.InstanceTypes, t.Name)
 	}
 	if len(g.Types) == 0 && g.Nodegroup != nil {
 		row.InstanceTypes = g.Nodegroup.InstanceTypes
 	}
-	row.Zones = fit.ZoneNames(g.Zones)
 	starting := sets.New[*corev1.Node]()
 	for _, instance := range g.Health.Starting {
 		row.Starting = append(row.Starting, Starting{Instance: instance.ID, Stage: instance.Stage, Launched: instance.Launched.UTC()})
@@ -56,7 +52,7 @@ func (b *builder) withoutASG(row *Group, g *cluster.Group) *Group {
 		row.InstanceTypes, row.CapacityType, labels = g.Nodegroup.InstanceTypes, config.CapacityType(g.CapacityType()), g.Nodegroup.Labels
 	}
 	if g.Err == nil {
-		row.Nodes, row.Pools = new(0), b.poolsOf(labels)
+		row.Nodes, row.Pools = new(0), poolNames(b.Snapshot.PoolsSelecting(labels))
 		return row
 	}
 	isOther := func(node *corev1.Node) bool { return node.Labels[autoscaler.LabelNodegroup] != g.Name }
@@ -114,7 +110,7 @@ func (b *builder) addFromNodes(row *Group, known map[string]string, nodes []*cor
 	if capacityType := labels[autoscaler.LabelCapacityType]; capacityType != "" {
 		row.CapacityType = config.CapacityType(capacityType)
 	}
-	row.Pools = b.poolsOf(labels)
+	row.Pools = poolNames(b.Snapshot.PoolsSelecting(labels))
 	if b.Snapshot.Instances != nil {
 		row.Nodes = new(len(nodes))
 	}
@@ -122,12 +118,10 @@ func (b *builder) addFromNodes(row *Group, known map[string]string, nodes []*cor
 	b.addIdle(row, nodes)
 }
 
-func (b *builder) poolsOf(labels map[string]string) []string {
-	var pools []string
-	for _, pool := range b.Snapshot.Config.Pools {
-		if len(pool.NodeSelector) > 0 && routing.Selects(pool.NodeSelector, labels) {
-			pools = append(pools, pool.Name)
-		}
+func poolNames(pools []*config.Pool) []string {
+	var names []string
+	for _, pool := range pools {
+		names = append(names, pool.Name)
 	}
-	return pools
+	return names
 }
