@@ -187,7 +187,7 @@ func TestAKillBetweenAnyTwoCallsLeavesNoOrphan(t *testing.T) {
 		for range 4 {
 			w.change(s)
 			w.callsLeft = s.IntN(5)
-			if w.Plan(w.read()).Apply(t.Context(), w) != nil {
+			if w.plan().Apply(t.Context(), w) != nil {
 				kills++
 			}
 			require.Subset(t, w.Tags, others)

@@ -70,9 +70,6 @@ func (pl Planner) Plans(groups []*cloud.Group) []*Plan {
 	return plans
 }
 
-// Plan plans a group as if it were the only one.
-func (pl Planner) Plan(g *cloud.Group) *Plan { return pl.Plans([]*cloud.Group{g})[0] }
-
 // newDraft models a group. It does so even if it returns an error, which means that the group's tags must not be changed.
 func (p *pass) newDraft(plan *Plan) (*draft, error) {
 	g := plan.Group
