@@ -100,7 +100,8 @@ func (q *inquiry) hasOtherMark() bool {
 func (q *inquiry) checkDelay() *finding {
 	own, _ := time.ParseDuration(steering.WithoutHold(q.object.Annotations)[steering.DelayAnnotation])
 	general, _ := q.autoscaler.Flags.NewPodDelay()
-	if q.delay = max(own, general) - q.age(); q.delay <= longestDelay {
+	q.delay = max(own, general) - q.age()
+	if q.delay <= longestDelay {
 		return nil
 	}
 	f := found(Delayed, "the autoscaler ignores the pod for another %s", duration.HumanDuration(q.delay))
