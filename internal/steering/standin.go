@@ -13,6 +13,7 @@ import (
 
 	"github.com/nodewake/nodewake/internal/autoscaler"
 	"github.com/nodewake/nodewake/internal/fit"
+	"github.com/nodewake/nodewake/internal/kube"
 )
 
 // The chart's admission policy repeats these values.
@@ -23,8 +24,6 @@ const (
 	Selector = "app.kubernetes.io/name=nodewake,app.kubernetes.io/component=stand-in"
 
 	namePrefix = "nodewake-stand-in-"
-	// image is never pulled. It is a real one so that policies on registries and tags can allow it.
-	image = "registry.k8s.io/pause:3.10"
 )
 
 const (
@@ -81,19 +80,12 @@ func newMeta(namespace string) metav1.ObjectMeta {
 	return metav1.ObjectMeta{GenerateName: namePrefix, Namespace: namespace, Labels: labels}
 }
 
-// inertSpec never runs, has no identity, and meets the restricted level of Pod Security.
+// inertSpec names a scheduler that does not exist. The chart's admission policy repeats the image that kube.PauseSpec sets.
 func inertSpec(namespace string) corev1.PodSpec {
-	return corev1.PodSpec{
-		SchedulerName: SchedulerName, PriorityClassName: PriorityClassName(namespace), RestartPolicy: corev1.RestartPolicyNever,
-		AutomountServiceAccountToken: new(false), EnableServiceLinks: new(false),
-		SecurityContext: &corev1.PodSecurityContext{
-			RunAsNonRoot: new(true), SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
-		},
-		Containers: []corev1.Container{{Name: "stand-in", Image: image, SecurityContext: &corev1.SecurityContext{
-			AllowPrivilegeEscalation: new(false), ReadOnlyRootFilesystem: new(true),
-			Capabilities: &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
-		}}},
-	}
+	spec := kube.PauseSpec("stand-in")
+	spec.SchedulerName, spec.PriorityClassName = SchedulerName, PriorityClassName(namespace)
+	spec.RestartPolicy, spec.EnableServiceLinks = corev1.RestartPolicyNever, new(false)
+	return spec
 }
 
 // resources states limits and zero requests too, so that a LimitRange in the namespace fills in no other requests.
