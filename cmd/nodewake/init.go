@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"io"
+	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -42,6 +43,9 @@ func (a *app) runInit(cmd *cobra.Command, selfManaged bool) error {
 	client, kubeErr := a.connectKubeIfAny(false)
 	source := newSource(cluster.ReadOf(reader, nil), client, "")
 
+	var groups cluster.Facts
+	var awsRead sync.WaitGroup
+	awsRead.Go(func() { groups = source.Read(ctx, cluster.Request{Config: cfg, Parts: cluster.AllGroups}) })
 	// The API server may be private, and init works without it.
 	kubeCtx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
@@ -52,7 +56,8 @@ func (a *app) runInit(cmd *cobra.Command, selfManaged bool) error {
 	if kubeErr != nil {
 		a.log.Warn("cannot read the autoscaler's flags, so start-up taints are known only by their names", "error", kubeErr)
 	}
-	facts.NodeGroups = source.Read(ctx, cluster.Request{Config: cfg, Parts: cluster.AllGroups}).NodeGroups
+	awsRead.Wait()
+	facts.NodeGroups = groups.NodeGroups
 
 	snapshot := cluster.New(facts)
 	leftOut := snapshot.LeftOut(source.SkippedGroups(ctx, cfg))

@@ -54,6 +54,9 @@ type Explainer struct {
 	// Inventory is nil if nothing is known of the groups.
 	Inventory *inventory.Inventory
 	Now       time.Time
+
+	// canReadMore ends a report at the first verdict that lacks a part, since all pods will be judged again with it.
+	canReadMore bool
 }
 
 // Explain explains each role, and each set of like pods.
@@ -73,6 +76,9 @@ func (e Explainer) Explain(subjects []Subject) Report {
 	report := Report{}
 	for _, set := range e.fold(subjects) {
 		report = append(report, explainLike(set, func(subject Subject) Explanation { return e.explain(subject, judge) })...)
+		if e.canReadMore && report[len(report)-1].missing != 0 {
+			return report
+		}
 	}
 	report.countNodes(e.Inventory)
 	return report

@@ -84,7 +84,9 @@ func (r Report) needs() (groups sets.Set[string], missing cluster.Parts) {
 
 func (s *Sources) explain(snapshot *cluster.Snapshot, subjects []Subject) (Report, error) {
 	inv, err := s.inventory(snapshot)
-	explainer := Explainer{Config: s.Config, Cluster: s.Overlay(snapshot.Routing), Snapshot: snapshot, Inventory: inv, Now: snapshot.Now}
+	explainer := Explainer{
+		Config: s.Config, Cluster: s.Overlay(snapshot.Routing), Snapshot: snapshot, Inventory: inv, Now: snapshot.Now, canReadMore: true,
+	}
 	return explainer.Explain(subjects), err
 }
 

@@ -27,12 +27,17 @@ func isPerNode(node *corev1.Node, key, value string) bool {
 
 // traits returns a node's labels and taints, without the per-node labels and the temporary taints.
 func traits(node *corev1.Node) Values {
-	values := Values{}
+	values := taintTraits(node)
 	for key, value := range node.Labels {
 		if !isPerNode(node, key, value) {
 			values[autoscaler.LabelKey(key)] = value
 		}
 	}
+	return values
+}
+
+func taintTraits(node *corev1.Node) Values {
+	values := Values{}
 	for _, taint := range slices.Backward(byStrength(lasting(slices.Clone(node.Spec.Taints)))) {
 		values[autoscaler.TaintKey(taint.Key)] = autoscaler.TaintValue(taint)
 	}
@@ -42,15 +47,21 @@ func traits(node *corev1.Node) Values {
 // commonTraits returns the traits that all the nodes have. A node for which mayLack, if given, is true
 // may lack a trait, but may not have another value for it.
 func commonTraits(nodes []*corev1.Node, mayLack func(*corev1.Node) bool) Values {
-	all, common := make([]Values, len(nodes)), Values{}
-	for i, node := range nodes {
-		all[i] = traits(node)
-		maps.Copy(common, all[i])
+	common := Values{}
+	for _, node := range nodes {
+		maps.Copy(common, traits(node))
+		// A trait that this node lacks is not common, so the other nodes can add none.
+		if mayLack == nil || !mayLack(node) {
+			break
+		}
 	}
-	for i, node := range nodes {
-		optional := mayLack != nil && mayLack(node)
+	for _, node := range nodes {
+		optional, taints := mayLack != nil && mayLack(node), taintTraits(node)
 		maps.DeleteFunc(common, func(key autoscaler.Key, want string) bool {
-			have, ok := all[i][key]
+			have, ok := taints[key]
+			if key.Kind == autoscaler.Label {
+				have, ok = node.Labels[key.Name]
+			}
 			return ok && have != want || !ok && !optional
 		})
 	}
