@@ -78,7 +78,7 @@ func (b *bodyReader) read(w http.ResponseWriter, r *http.Request, use func(body 
 	if buffer.Reset(); int64(buffer.Cap()) > 4*max(size, smallBody/2) {
 		*buffer = bytes.Buffer{}
 	}
-	buffer.Grow(int(r.ContentLength) + bytes.MinRead)
+	buffer.Grow(int(size) + bytes.MinRead)
 	_, err := buffer.ReadFrom(http.MaxBytesReader(w, r.Body, MaxBody))
 	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
 		return errTooLarge
