@@ -8,8 +8,8 @@ import (
 	"k8s.io/utils/lru"
 )
 
-// lastReplicas holds the latest pod of each owner that was seen lately.
-var lastReplicas = lru.New(1024)
+// replicas holds one pod of each owner that was seen lately.
+var replicas = lru.New(1024)
 
 // shareWithReplicas lets the pods of one owner point to one copy of what they have in common,
 // which is two thirds of a trimmed pod.
@@ -18,25 +18,27 @@ func shareWithReplicas(pod *corev1.Pod) {
 		return
 	}
 	owner := cache.NewObjectName(pod.Namespace, pod.OwnerReferences[0].Name)
-	if found, ok := lastReplicas.Get(owner); ok {
-		replica := found.(*corev1.Pod)
-		share(&pod.Labels, &replica.Labels)
-		share(&pod.Annotations, &replica.Annotations)
-		share(&pod.OwnerReferences, &replica.OwnerReferences)
-		share(&pod.Spec.Containers, &replica.Spec.Containers)
-		share(&pod.Spec.InitContainers, &replica.Spec.InitContainers)
-		share(&pod.Spec.NodeSelector, &replica.Spec.NodeSelector)
-		share(&pod.Spec.Affinity, &replica.Spec.Affinity)
-		share(&pod.Spec.Tolerations, &replica.Spec.Tolerations)
-		share(&pod.Spec.TopologySpreadConstraints, &replica.Spec.TopologySpreadConstraints)
-		share(&pod.Spec.Volumes, &replica.Spec.Volumes)
+	found, _ := replicas.Get(owner)
+	replica, known := found.(*corev1.Pod)
+	if !known || !share(&pod.Spec.Containers, &replica.Spec.Containers) {
+		// It is a copy, because the caller may still change the pod's own fields.
+		replicas.Add(owner, new(*pod))
+		return
 	}
-	// The caller may still change the pod's own fields.
-	lastReplicas.Add(owner, new(*pod))
+	share(&pod.Labels, &replica.Labels)
+	share(&pod.Annotations, &replica.Annotations)
+	share(&pod.OwnerReferences, &replica.OwnerReferences)
+	share(&pod.Spec.InitContainers, &replica.Spec.InitContainers)
+	share(&pod.Spec.NodeSelector, &replica.Spec.NodeSelector)
+	share(&pod.Spec.Affinity, &replica.Spec.Affinity)
+	share(&pod.Spec.Tolerations, &replica.Spec.Tolerations)
+	share(&pod.Spec.TopologySpreadConstraints, &replica.Spec.TopologySpreadConstraints)
+	share(&pod.Spec.Volumes, &replica.Spec.Volumes)
 }
 
-func share[T any](field, known *T) {
-	if reflect.DeepEqual(field, known) {
+func share[T any](field, known *T) (equal bool) {
+	if equal = reflect.DeepEqual(field, known); equal {
 		*field = *known
 	}
+	return equal
 }

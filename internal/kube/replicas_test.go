@@ -18,9 +18,10 @@ func TestReplicasShareWhatTheyHaveInCommon(t *testing.T) {
 
 func TestSharingChangesNoPod(t *testing.T) {
 	source := sample.New(1)
+	containers := source.Pod("", "").Spec.Containers
 	for i := range 500 {
 		pod := source.Pod(t.Name(), fmt.Sprint("pod-", i))
-		pod.OwnerReferences = nil
+		pod.OwnerReferences, pod.Spec.Containers = nil, containers
 		alone := trimPod(pod.DeepCopy())
 		pod.OwnerReferences = []metav1.OwnerReference{{Kind: "ReplicaSet", Name: "web"}}
 		alone.OwnerReferences = pod.OwnerReferences
