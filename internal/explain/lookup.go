@@ -26,6 +26,7 @@ type Cluster struct {
 
 	found           map[objectKey]*workload.Object
 	limitRanges     map[string][]*corev1.LimitRange
+	allLimitRanges  func() ([]*corev1.LimitRange, error)
 	runtimeClasses  func() []*nodev1.RuntimeClass
 	priorityClasses func() []*schedulingv1.PriorityClass
 	// unreachable is set once a call has got no answer, so that the others do not each wait for one.
@@ -37,6 +38,7 @@ func NewCluster(ctx context.Context, client *kube.Client, log *slog.Logger) (*Cl
 	objects, err := kube.NewObjects(client)
 	c := &Cluster{ctx: ctx, client: client, objects: objects, log: log}
 	c.found, c.limitRanges = map[objectKey]*workload.Object{}, map[string][]*corev1.LimitRange{}
+	c.allLimitRanges = sync.OnceValues(func() ([]*corev1.LimitRange, error) { return kube.LimitRanges.List(ctx, client) })
 	c.runtimeClasses = sync.OnceValue(func() []*nodev1.RuntimeClass { return listDefaults(c, kube.RuntimeClasses) })
 	c.priorityClasses = sync.OnceValue(func() []*schedulingv1.PriorityClass { return listDefaults(c, kube.PriorityClasses) })
 	return c, err
@@ -59,15 +61,29 @@ func (c *Cluster) admission(a workload.Admission, pod *corev1.Pod) *workload.Adm
 	if c == nil {
 		return &a
 	}
-	if _, listed := c.limitRanges[pod.Namespace]; !listed {
-		c.limitRanges[pod.Namespace] = listDefaults(c, kube.LimitRanges.In(pod.Namespace))
-	}
-	a.LimitRanges = slices.Concat(a.LimitRanges, c.limitRanges[pod.Namespace])
+	a.LimitRanges = slices.Concat(a.LimitRanges, c.limitRangesIn(pod.Namespace))
 	a.PriorityClasses = slices.Concat(a.PriorityClasses, c.priorityClasses())
 	if pod.Spec.RuntimeClassName != nil {
 		a.RuntimeClasses = slices.Concat(a.RuntimeClasses, c.runtimeClasses())
 	}
 	return &a
+}
+
+// manyNamespaces is how many namespaces are asked singly. Then one call for all is quicker than going on.
+const manyNamespaces = 30
+
+func (c *Cluster) limitRangesIn(namespace string) []*corev1.LimitRange {
+	if ranges, listed := c.limitRanges[namespace]; listed {
+		return ranges
+	}
+	if len(c.limitRanges) >= manyNamespaces && !c.unreachable {
+		// A user who may not list in all namespaces goes on with single ones.
+		if all, err := c.allLimitRanges(); err == nil {
+			return slices.DeleteFunc(slices.Clone(all), func(r *corev1.LimitRange) bool { return r.Namespace != namespace })
+		}
+	}
+	c.limitRanges[namespace] = listDefaults(c, kube.LimitRanges.In(namespace))
+	return c.limitRanges[namespace]
 }
 
 // find returns an object that a workload refers to, or nil. The cluster may be nil.

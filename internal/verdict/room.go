@@ -51,7 +51,7 @@ func (q *inquiry) lacksResource(entry *inventory.Entry) bool {
 // hasRoom leaves out the pods that are ending, and those that this one would preempt or replace.
 func (q *inquiry) hasRoom(node *corev1.Node) bool {
 	live := fit.Node{Labels: node.Labels, Taints: node.Spec.Taints, Allocatable: node.Status.Allocatable}
-	if !nodemodel.IsOpen(node) || nodemodel.IsFargate(node) || !q.pod.Fits(&live) {
+	if !q.pod.Fits(&live) || !nodemodel.IsOpen(node) || nodemodel.IsFargate(node) {
 		return false
 	}
 	for _, pod := range q.Snapshot.PodsOn(node) {
