@@ -38,7 +38,7 @@ func endurance(ctx context.Context) error {
 		return err
 	}
 	command := tb.webhook()
-	command.Env = []string{fmt.Sprintf("GOMEMLIMIT=%dMiB", *memoryCap*3/4)} // as in the chart
+	command.Env = []string{fmt.Sprintf("GOMEMLIMIT=%dMiB", *memoryLimit*3/4)} // as in the chart
 	webhook, err := tb.startWebhook(ctx, command)
 	if err != nil {
 		return err
@@ -95,11 +95,11 @@ func endurance(ctx context.Context) error {
 	return nil
 }
 
-// capMemory has the kernel refuse the process any mapping that could take its RSS past the cap,
-// which ends a Go program. Unlike a cgroup, that needs no privilege.
+// capMemory has the kernel end a webhook that maps twice its limit. Unlike a cgroup, that needs no privilege.
+// Mappings include the pages that Go has given back, so the limit itself is held against the peak RSS.
 func capMemory(ctx context.Context, p *rig.Process) error {
 	now := usageOf(p)
-	limit := fmt.Sprintf("--data=%.0f", (now.mapped+float64(*memoryCap)-now.rss)*mebibyte)
+	limit := fmt.Sprintf("--data=%.0f", (now.mapped+2*float64(*memoryLimit)-now.rss)*mebibyte)
 	_, err := rig.Command{Program: "prlimit", Args: []string{"--pid", fmt.Sprint(p.PID()), limit}}.Output(ctx)
 	return err
 }
@@ -113,18 +113,19 @@ func (tb *testbed) change(ca rig.Pair, step int) error {
 
 func reportEndurance(webhook *rig.Daemon, tally traffic.Tally, rss []float64) {
 	// Each wave of bad clients lifts the RSS for a while. A leak would lift its lows.
-	var lows, highs []float64
+	var lows []float64
 	for period := range periods {
 		samples := rss[period*len(rss)/periods : (period+1)*len(rss)/periods]
-		lows, highs = append(lows, slices.Min(samples)), append(highs, slices.Max(samples))
+		lows = append(lows, slices.Min(samples))
 	}
-	table(fmt.Sprintf("%v under a cap of %d MiB", *duration, *memoryCap), "Result", "Target", "Met")
+	table(fmt.Sprintf("%v with a limit of %d MiB", *duration, *memoryLimit), "Result", "Target", "Met")
 	row("Good reviews | %d, of which %d failed | none fails | %s", len(tally.Latencies), tally.Failed, met(tally.Failed == 0))
 	row("Their latency | median %.1f ms, 99th percentile %.1f ms, longest %.0f ms | | ",
 		milliseconds(median(tally.Latencies)), milliseconds(quantile(tally.Latencies, 0.99)), milliseconds(slices.Max(tally.Latencies)))
 	row("Changes taken up | %d configs, %d certificates | | ", strings.Count(webhook.Logs(), "reloaded the config"), len(tally.Certificates))
 	row("Lowest RSS in each fifth | %.0f MiB | the last at most 10%% above the second | %s", lows, met(lows[periods-1] <= 1.1*lows[1]))
-	row("Highest RSS in each fifth | %.0f MiB | still running | %s", highs, met(usageOf(webhook.Process).rss > 0))
+	end := usageOf(webhook.Process)
+	row("Peak RSS | %.0f MiB | under the limit | %s", end.peak, met(end.rss > 0 && end.peak < float64(*memoryLimit)))
 	if tally.Failed > 0 {
 		fmt.Printf("\nThe first failure: %v\n", tally.FirstFailure)
 	}

@@ -18,11 +18,11 @@ import (
 )
 
 var (
-	seed      = flag.Uint64("seed", 1, "seed of the pods and the cluster")
-	rounds    = flag.Int("rounds", 5, "apiserver, scale: rounds of which each figure is the median")
-	factor    = flag.Int("factor", 10, "scale: how many times the usual size the large cluster is")
-	duration  = flag.Duration("duration", 10*time.Minute, "endurance: how long the load lasts")
-	memoryCap = flag.Int("memory-cap", 512, "endurance: the webhook's memory cap in MiB")
+	seed        = flag.Uint64("seed", 1, "seed of the pods and the cluster")
+	rounds      = flag.Int("rounds", 5, "apiserver, scale: rounds of which each figure is the median")
+	factor      = flag.Int("factor", 10, "scale: how many times the usual size the large cluster is")
+	duration    = flag.Duration("duration", 10*time.Minute, "endurance: how long the load lasts")
+	memoryLimit = flag.Int("memory-limit", 256, "endurance: the webhook's memory limit in MiB")
 )
 
 var (

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/yaml"
 
 	"github.com/nodewake/nodewake/test/bench/traffic"
@@ -91,6 +92,9 @@ func measureClusters(ctx context.Context, clusters ...*clusterRun) error {
 		runs := make([][]cost, len(clusters))
 		for range *rounds {
 			for i, s := range clusters {
+				if err := s.touch(ctx); err != nil {
+					return err
+				}
 				c, err := s.measure(ctx, command(s.testbed), worstExit)
 				if err != nil {
 					return err
@@ -142,6 +146,19 @@ func newClusterRun(ctx context.Context, s size) (*clusterRun, error) {
 		return nil, err
 	}
 	return &clusterRun{testbed: tb}, errors.Join(tb.write("pods.yaml", tb.manifests()), tb.write("audit.yaml", "mode: audit\n"+s.config()))
+}
+
+// touch changes a pod and a node, as happens all the time in a real cluster.
+// Some minutes after a kind's last change, the API server stops serving its pages from the cache.
+func (tb *testbed) touch(ctx context.Context) error {
+	core, patch := tb.cluster.Client.CoreV1(), fmt.Appendf(nil, `{"metadata":{"annotations":{"touched":"%d"}}}`, time.Now().UnixNano())
+	nodes, err := core.Nodes().List(ctx, metav1.ListOptions{Limit: 1})
+	if err != nil {
+		return err
+	}
+	_, nodeErr := core.Nodes().Patch(ctx, nodes.Items[0].Name, types.MergePatchType, patch, metav1.PatchOptions{})
+	_, podErr := core.Pods(tb.namespaceName(1)).Patch(ctx, podName(1), types.MergePatchType, patch, metav1.PatchOptions{})
+	return errors.Join(nodeErr, podErr)
 }
 
 func (s size) pendingPod() string { return s.namespaceName(0) + "/" + podName(0) }
