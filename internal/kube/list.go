@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/tools/pager"
 )
 
@@ -55,16 +57,33 @@ func (r Resource[T]) listSince(ctx context.Context, client kubernetes.Interface,
 	if version != "" {
 		options.ResourceVersion, options.ResourceVersionMatch = version, metav1.ResourceVersionMatchNotOlderThan
 	}
+	var buffer bytes.Buffer
 	list, _, err := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-		return r.page(ctx, client, options)
+		if err := r.download(ctx, client, options, &buffer); err != nil {
+			return nil, err
+		}
+		return r.decodePage(buffer.Bytes())
 	}).List(ctx, options)
 	return list, err
 }
 
-// page reads one page and trims its objects, so that only one page is ever held whole.
-func (r Resource[T]) page(ctx context.Context, client kubernetes.Interface, options metav1.ListOptions) (runtime.Object, error) {
-	whole, err := r.client(client).Get().Namespace(r.namespace).Resource(r.plural).
-		VersionedParams(&options, metav1.ParameterCodec).Timeout(CallTimeout).Do(ctx).Get()
+// download reads one page. A page of pods is megabytes, so a new buffer for each would keep the garbage collector busy.
+func (r Resource[T]) download(ctx context.Context, client kubernetes.Interface, options metav1.ListOptions, into *bytes.Buffer) error {
+	ctx, cancel := context.WithTimeout(ctx, CallTimeout)
+	defer cancel()
+	body, err := r.client(client).Get().Namespace(r.namespace).Resource(r.plural).VersionedParams(&options, metav1.ParameterCodec).Stream(ctx)
+	if err != nil {
+		return err
+	}
+	defer body.Close()
+	into.Reset()
+	_, err = into.ReadFrom(body)
+	return err
+}
+
+// decodePage trims the page's objects, so that only one page is ever held whole.
+func (r Resource[T]) decodePage(encoded []byte) (runtime.Object, error) {
+	whole, err := runtime.Decode(scheme.Codecs.UniversalDeserializer(), encoded)
 	if err != nil {
 		return nil, err
 	}
