@@ -1,6 +1,7 @@
 package webhook
 
 import (
+	"bufio"
 	"context"
 	"crypto/tls"
 	"log/slog"
@@ -20,8 +21,8 @@ import (
 	"github.com/nodewake/nodewake/test/rig"
 )
 
-// serve runs a server until ctx ends, and returns a function that sends it a review.
-func serve(ctx context.Context, t *testing.T) func(method, target string, header http.Header) (status int, closes bool) {
+// start runs a server until ctx ends, and returns its address and a client's settings for it.
+func start(ctx context.Context, t *testing.T) (address string, trust *tls.Config) {
 	t.Helper()
 	dir, log := t.TempDir(), slog.New(slog.DiscardHandler)
 	bundle, err := rig.WriteServingPair(dir)
@@ -39,10 +40,17 @@ func serve(ctx context.Context, t *testing.T) func(method, target string, header
 		GetCertificate: source.GetCertificate, ShutdownDelay: time.Hour, Log: log,
 	}
 	go func() { _ = server.Serve(ctx, listener) }()
+	return listener.Addr().String(), &tls.Config{RootCAs: roots}
+}
+
+// serve runs a server until ctx ends, and returns a function that sends it a review.
+func serve(ctx context.Context, t *testing.T) func(method, target string, header http.Header) (status int, closes bool) {
+	t.Helper()
+	address, trust := start(ctx, t)
 	// The API server offers HTTP/2 to a URL on loopback.
-	client := http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}, ForceAttemptHTTP2: true}}
+	client := http.Client{Transport: &http.Transport{TLSClientConfig: trust, ForceAttemptHTTP2: true}}
 	return func(method, target string, header http.Header) (int, bool) {
-		request, err := http.NewRequest(method, "https://"+listener.Addr().String()+target, strings.NewReader(reviewOf(gpuPod)))
+		request, err := http.NewRequest(method, "https://"+address+target, strings.NewReader(reviewOf(gpuPod)))
 		require.NoError(t, err)
 		request.Header = header
 		response, err := client.Do(request)
@@ -69,6 +77,30 @@ func TestOnlyPostsToThePathAreReviewed(t *testing.T) {
 	} {
 		status, _ := send(c.method, c.target, c.header)
 		assert.Equal(t, c.want, status, name)
+	}
+}
+
+func TestEveryConnectionOfABurstStaysOpen(t *testing.T) {
+	address, trust := start(t.Context(), t)
+	review := func(connection net.Conn) {
+		request, err := http.NewRequest(http.MethodPost, "https://"+address+registration.Path, strings.NewReader(reviewOf(gpuPod)))
+		require.NoError(t, err)
+		require.NoError(t, request.Write(connection))
+		response, err := http.ReadResponse(bufio.NewReader(connection), request)
+		require.NoError(t, err)
+		require.NoError(t, response.Body.Close())
+		require.Equal(t, http.StatusOK, response.StatusCode)
+	}
+	var connections []net.Conn
+	for range 800 {
+		connection, err := (&tls.Dialer{Config: trust}).DialContext(t.Context(), "tcp", address)
+		require.NoError(t, err)
+		t.Cleanup(func() { _ = connection.Close() })
+		review(connection)
+		connections = append(connections, connection)
+	}
+	for _, connection := range connections {
+		review(connection)
 	}
 }
 
