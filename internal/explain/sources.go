@@ -37,6 +37,7 @@ func (s *Sources) Explain(ctx context.Context, subjects []Subject) (Report, erro
 	s.published = sync.OnceValues(func() (*inventory.Inventory, error) {
 		return s.Source.PublishedInventory(ctx, s.InventoryNamespaces...)
 	})
+	go func() { _, _ = s.published() }() // It is needed after the snapshot, and its result is kept.
 	first := s.Source.Gather(ctx, cluster.Request{Config: s.Config, Parts: s.firstParts(subjects)})
 	defer s.warn(first)
 
@@ -90,7 +91,7 @@ func (s *Sources) explain(snapshot *cluster.Snapshot, subjects []Subject) (Repor
 	return explainer.Explain(subjects), err
 }
 
-// inventory lists the groups in the snapshot, and takes from the published inventory what AWS did not give.
+// inventory lists the groups in the snapshot, and takes from the published inventory what the snapshot lacks.
 func (s *Sources) inventory(snapshot *cluster.Snapshot) (*inventory.Inventory, error) {
 	if noAWS := cmp.Or(s.Source.AWS.Err, snapshot.NodeGroups.Err); noAWS != nil {
 		published, err := s.published()
@@ -103,6 +104,12 @@ func (s *Sources) inventory(snapshot *cluster.Snapshot) (*inventory.Inventory, e
 	if slices.ContainsFunc(live.Entries, func(e inventory.Entry) bool { return e.Closed == inventory.Unreadable }) {
 		if published, err := s.published(); err == nil {
 			live.Entries = live.FilledFrom(published)
+		}
+	}
+	// These terms tell a verdict when it must look at the running pods. An API server that gave no nodes is not waited for again.
+	if snapshot.Parts&cluster.AllPods == 0 && snapshot.Nodes.Err == nil {
+		if published, err := s.published(); err == nil {
+			live.AntiAffinities = published.AntiAffinities
 		}
 	}
 	return live, nil
