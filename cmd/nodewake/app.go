@@ -52,7 +52,9 @@ func (a *app) addDaemonFlags(flags *pflag.FlagSet) {
 
 // start runs once the call has been parsed.
 func (a *app) start(cmd *cobra.Command) error {
-	if err := errors.Join(cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups(), a.aws.check(), checkNamespace(cmd)); err != nil {
+	err := errors.Join(cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups(), a.aws.check(),
+		checkNamespace(cmd), checkPositive(cmd, "interval"), checkPositive(cmd, "timeout"))
+	if err != nil {
 		return err
 	}
 	options := &slog.HandlerOptions{Level: a.logLevel}
@@ -62,7 +64,6 @@ func (a *app) start(cmd *cobra.Command) error {
 	}
 	klog.SetSlogLogger(a.log)
 
-	var err error
 	a.config, err = config.Load(a.configPath)
 	a.started = err == nil
 	return err
@@ -75,6 +76,14 @@ func checkNamespace(cmd *cobra.Command) error {
 		return nil
 	}
 	return fmt.Errorf("--namespace %q: want a namespace's name, of lower-case letters, digits and hyphens", flag.Value)
+}
+
+// checkPositive checks a duration flag, if the command has it.
+func checkPositive(cmd *cobra.Command, flag string) error {
+	if duration, err := cmd.Flags().GetDuration(flag); err == nil && duration <= 0 {
+		return fmt.Errorf("--%s must be more than 0", flag)
+	}
+	return nil
 }
 
 // onlyFlags refuses arguments. Cobra's own check would call one an unknown command.

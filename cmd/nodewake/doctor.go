@@ -57,9 +57,6 @@ uses the config that the chart installed, if there is one.
 }
 
 func (c *doctorCommand) run(cmd *cobra.Command) error {
-	if c.timeout <= 0 {
-		return usagef("--timeout must be more than 0")
-	}
 	checks, err := doctor.Choose(c.checks, c.skip)
 	if err != nil {
 		return usageError{err}

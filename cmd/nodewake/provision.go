@@ -74,8 +74,6 @@ func (c *provisionCommand) check() error {
 	case c.configPath == "":
 		// The default config provisions nothing, so --prune would treat every pool as removed.
 		return usagef("give --config: a pool is provisioned only if its config has a provision block")
-	case c.interval <= 0:
-		return usagef("--interval must be more than 0")
 	case c.provisioner.Quota < 1:
 		return usagef("--node-group-quota must be 1 or more")
 	case c.exports() && !c.provisioner.DryRun:

@@ -52,9 +52,6 @@ Without --config it uses the config that the chart installed, if there is one.`,
 }
 
 func (c *statusCommand) run(cmd *cobra.Command) error {
-	if c.timeout <= 0 {
-		return usagef("--timeout must be more than 0")
-	}
 	ctx, cancel := context.WithTimeout(cmd.Context(), c.timeout)
 	defer cancel()
 	source, _, err := c.connectEither(ctx, c.namespace, c.timeout)

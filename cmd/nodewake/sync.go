@@ -73,9 +73,6 @@ to the preferred healthy groups, and replaces pods whose pin no longer holds.
 
 func (c *syncCommand) run(cmd *cobra.Command) (err error) {
 	ctx := cmd.Context()
-	if c.interval <= 0 {
-		return usagef("--interval must be more than 0")
-	}
 	if c.remove && len(c.forget) > 0 {
 		return usagef("give either --forget or --remove")
 	}
@@ -110,14 +107,13 @@ func (c *syncCommand) singlePass(ctx context.Context, out io.Writer) error {
 	if err != nil {
 		return err
 	}
+	syncer.KeepLearned = found.unread != nil || !c.remove && c.anotherConfigMayRun(ctx, found)
 	pass := syncer.Pass
-	if syncer.KeepLearned = found.unread != nil; c.remove {
-		pass, err = syncer.Remove, c.checkNoSyncerRuns(ctx)
-	} else {
-		syncer.KeepLearned = syncer.KeepLearned || c.anotherConfigMayRun(ctx, found)
-	}
-	if err != nil {
-		return err
+	if c.remove {
+		if err := c.checkNoSyncerRuns(ctx); err != nil {
+			return err
+		}
+		pass = syncer.Remove
 	}
 	result, err := pass(ctx)
 	if errors.Is(err, tagsync.ErrUnknownGroup) {
