@@ -78,12 +78,3 @@ func (s *Snapshot) Group(name string) *Group {
 
 // GroupOf returns a node's group, or nil.
 func (s *Snapshot) GroupOf(node *corev1.Node) *Group { return s.groupOf[node] }
-
-// Plans lists the groups' plans.
-func (s *Snapshot) Plans() []*tagplan.Plan {
-	plans := make([]*tagplan.Plan, len(s.Groups))
-	for i, g := range s.Groups {
-		plans[i] = g.Plan
-	}
-	return plans
-}

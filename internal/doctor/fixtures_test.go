@@ -152,8 +152,8 @@ func addTaint(g *cloud.Group, taint string, effect ekstypes.TaintEffect) {
 }
 
 func (w *world) sync() {
-	for _, plan := range cluster.New(w.Facts).Plans() {
-		plan.Group.Tags = plan.After()
+	for _, g := range cluster.New(w.Facts).Groups {
+		g.Tags = g.Plan.After()
 	}
 }
 

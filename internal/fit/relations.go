@@ -32,11 +32,6 @@ func RelationsOf(spec *corev1.PodSpec) Relations {
 	return r
 }
 
-// Any reports whether other pods can keep the pod off a node that has room for it.
-func (r Relations) Any() bool {
-	return len(r.Affinity)+len(r.AntiAffinity)+len(r.Spread)+len(r.HostPorts) > 0
-}
-
 // HasAntiAffinity reports whether a pod has required anti-affinity to other pods.
 func HasAntiAffinity(spec *corev1.PodSpec) bool { return len(RelationsOf(spec).AntiAffinity) > 0 }
 

@@ -20,8 +20,8 @@ func (q *inquiry) findRoom() (Verdict, bool) {
 		return Verdict{}, false
 	}
 	var ready []string
-	for _, entry := range q.Inventory.Entries {
-		if entry.Ready && q.fitsEmpty(&entry.Node) && !q.lacksResource(&entry) {
+	for i := range q.Inventory.Entries {
+		if entry := &q.Inventory.Entries[i]; entry.Ready && q.fitsEmpty(&entry.Node) && !q.lacksResource(entry) {
 			ready = append(ready, entry.Name)
 		}
 	}

@@ -4,7 +4,6 @@ import (
 	"regexp"
 	"testing"
 
-	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	ekstypes "github.com/aws/aws-sdk-go-v2/service/eks/types"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -17,7 +16,7 @@ import (
 
 func TestDerivationOnEveryInstanceType(t *testing.T) {
 	t.Parallel()
-	types, err := (&cloud.Clients{EC2: newAWS(t).EC2}).InstanceTypes(t.Context(), &ec2.DescribeInstanceTypesInput{})
+	types, err := (&cloud.Clients{EC2: newAWS(t).EC2}).InstanceTypesLike(t.Context(), []string{"*"})
 	require.NoError(t, err)
 	require.Greater(t, len(types), 800)
 	model := func(it *cloud.InstanceType, ami ekstypes.AMITypes) *nodemodel.Model {
