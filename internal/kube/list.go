@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"slices"
 
-	"k8s.io/apimachinery/pkg/api/meta"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metainternal "k8s.io/apimachinery/pkg/apis/meta/internalversion"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -19,6 +19,9 @@ import (
 // anyVersion lets the API server answer from its cache, which is several times quicker than etcd, and spares it.
 // Version 0 does that too, but the API server then ignores the page size.
 const anyVersion = "1"
+
+// pageSize trades memory for round trips.
+const pageSize = 1000
 
 // List reads all the objects, in order of namespace and name. The result is nil only with an error.
 // It can lag behind etcd for a moment, as a watch can.
@@ -36,9 +39,8 @@ func (r Resource[T]) list(ctx context.Context, client kubernetes.Interface, vers
 	if err != nil {
 		return nil, fmt.Errorf("list %s: %w", r.plural, err)
 	}
-	items := list.(*metainternal.List).Items
-	objects := make([]*T, len(items))
-	for i, item := range items {
+	objects := make([]*T, len(list.Items))
+	for i, item := range list.Items {
 		objects[i] = any(item).(*T)
 	}
 	slices.SortFunc(objects, func(a, b *T) int {
@@ -49,51 +51,49 @@ func (r Resource[T]) list(ctx context.Context, client kubernetes.Interface, vers
 }
 
 // listSince reads a list that is no older than a resource version. Without a version it reads the newest.
-func (r Resource[T]) listSince(ctx context.Context, client kubernetes.Interface, version string) (runtime.Object, error) {
-	options := metav1.ListOptions{FieldSelector: r.fields, LabelSelector: r.labels}
+// It trims one page while it reads the next, so that few objects are ever held whole.
+func (r Resource[T]) listSince(ctx context.Context, client kubernetes.Interface, version string) (*metainternal.List, error) {
 	if version == "0" {
 		version = anyVersion
 	}
-	if version != "" {
-		options.ResourceVersion, options.ResourceVersionMatch = version, metav1.ResourceVersionMatchNotOlderThan
-	}
+	var list metainternal.List
 	var buffer bytes.Buffer
-	list, _, err := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-		if err := r.download(ctx, client, options, &buffer); err != nil {
-			return nil, err
+	pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+		if options.Continue == "" && version != "" {
+			options.ResourceVersion, options.ResourceVersionMatch = version, metav1.ResourceVersionMatchNotOlderThan
 		}
-		return r.decodePage(buffer.Bytes())
-	}).List(ctx, options)
-	return list, err
+		page, err := r.page(ctx, client, options, &buffer)
+		if position, ok := page.(metav1.ListInterface); ok {
+			list.ResourceVersion = position.GetResourceVersion()
+		}
+		return page, err
+	})
+	pages.PageSize, pages.PageBufferSize = pageSize, 0
+	err := pages.EachListItem(ctx, metav1.ListOptions{FieldSelector: r.fields, LabelSelector: r.labels}, func(item runtime.Object) error {
+		list.Items = append(list.Items, any(r.trim(any(item).(*T))).(runtime.Object))
+		return nil
+	})
+	// Later pages may come from etcd, which may have dropped the version that the cache had.
+	if apierrors.IsResourceExpired(err) && version != "" {
+		return r.listSince(ctx, client, "")
+	}
+	return &list, err
 }
 
-// download reads one page. A page of pods is megabytes, so a new buffer for each would keep the garbage collector busy.
-func (r Resource[T]) download(ctx context.Context, client kubernetes.Interface, options metav1.ListOptions, into *bytes.Buffer) error {
+// page reads one page. A page of pods is megabytes, so a new buffer for each would keep the garbage collector busy.
+func (r Resource[T]) page(
+	ctx context.Context, client kubernetes.Interface, options metav1.ListOptions, buffer *bytes.Buffer,
+) (runtime.Object, error) {
 	ctx, cancel := context.WithTimeout(ctx, CallTimeout)
 	defer cancel()
 	body, err := r.client(client).Get().Namespace(r.namespace).Resource(r.plural).VersionedParams(&options, metav1.ParameterCodec).Stream(ctx)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer body.Close()
-	into.Reset()
-	_, err = into.ReadFrom(body)
-	return err
-}
-
-// decodePage trims the page's objects, so that only one page is ever held whole.
-func (r Resource[T]) decodePage(encoded []byte) (runtime.Object, error) {
-	whole, err := runtime.Decode(scheme.Codecs.UniversalDeserializer(), encoded)
-	if err != nil {
+	buffer.Reset()
+	if _, err := buffer.ReadFrom(body); err != nil {
 		return nil, err
 	}
-	position, err := meta.ListAccessor(whole)
-	if err != nil {
-		return nil, err
-	}
-	trimmed := &metainternal.List{ListMeta: metav1.ListMeta{ResourceVersion: position.GetResourceVersion(), Continue: position.GetContinue()}}
-	return trimmed, meta.EachListItem(whole, func(item runtime.Object) error {
-		trimmed.Items = append(trimmed.Items, any(r.trim(any(item).(*T))).(runtime.Object))
-		return nil
-	})
+	return runtime.Decode(scheme.Codecs.UniversalDeserializer(), buffer.Bytes())
 }

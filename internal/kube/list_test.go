@@ -102,11 +102,11 @@ func TestOnlyTheFirstPageNamesAVersion(t *testing.T) {
 		queries = append(queries, query.Get("limit")+" "+query.Get("resourceVersionMatch")+" "+query.Get("resourceVersion"))
 		_, _ = w.Write(pages[query.Get("continue")])
 	})
-	for version, want := range map[string]string{"": "500  ", "0": "500 NotOlderThan 1", "42": "500 NotOlderThan 42"} {
+	for version, want := range map[string]string{"": "1000  ", "0": "1000 NotOlderThan 1", "42": "1000 NotOlderThan 42"} {
 		queries = nil
 		_, err := Pods.listSince(t.Context(), client, version)
 		require.NoError(t, err)
-		assert.Equal(t, []string{want, "500  "}, queries, "since version %q", version)
+		assert.Equal(t, []string{want, "1000  "}, queries, "since version %q", version)
 	}
 }
 
@@ -119,7 +119,7 @@ func TestAListStartsAgainIfItsNextPageHasExpired(t *testing.T) {
 		case query.Has("continue"):
 			w.WriteHeader(http.StatusGone)
 			assert.NoError(t, protobuf.NewSerializer(scheme.Scheme, scheme.Scheme).Encode(&expired, w))
-		case query.Has("limit"):
+		case query.Has("resourceVersion"):
 			_, _ = w.Write(first)
 		default:
 			_, _ = w.Write(all)
