@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/nodewake/nodewake/internal/cloud"
 	"github.com/nodewake/nodewake/internal/cluster"
 	"github.com/nodewake/nodewake/internal/config"
 	"github.com/nodewake/nodewake/internal/suggest"
@@ -44,8 +45,10 @@ func (a *app) runInit(cmd *cobra.Command, selfManaged bool) error {
 	source := newSource(cluster.ReadOf(reader, nil), client, "")
 
 	var groups cluster.Facts
-	var awsRead sync.WaitGroup
-	awsRead.Go(func() { groups = source.Read(ctx, cluster.Request{Config: cfg, Parts: cluster.AllGroups}) })
+	var skipped cluster.Read[[]*cloud.Group]
+	var awsReads sync.WaitGroup
+	awsReads.Go(func() { groups = source.Read(ctx, cluster.Request{Config: cfg, Parts: cluster.AllGroups}) })
+	awsReads.Go(func() { skipped = source.SkippedGroups(ctx, cfg) })
 	// The API server may be private, and init works without it.
 	kubeCtx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
@@ -56,11 +59,11 @@ func (a *app) runInit(cmd *cobra.Command, selfManaged bool) error {
 	if kubeErr != nil {
 		a.log.Warn("cannot read the autoscaler's flags, so start-up taints are known only by their names", "error", kubeErr)
 	}
-	awsRead.Wait()
+	awsReads.Wait()
 	facts.NodeGroups = groups.NodeGroups
 
 	snapshot := cluster.New(facts)
-	leftOut := snapshot.LeftOut(source.SkippedGroups(ctx, cfg))
+	leftOut := snapshot.LeftOut(skipped)
 	for i, omission := range leftOut {
 		if omission.Kind == cluster.SelfManaged {
 			leftOut[i].Fix = "To include them, run init again with --self-managed"

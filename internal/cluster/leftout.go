@@ -42,6 +42,7 @@ type Omission struct {
 func (o Omission) String() string { return o.Message + ". " + o.Fix + "." }
 
 // SkippedGroups lists the self-managed groups, if the config leaves them out. It costs one call, and reads nothing of their nodes.
+// It may run beside another read.
 func (s *Source) SkippedGroups(ctx context.Context, cfg *config.Config) Read[[]*cloud.Group] {
 	if s.AWS.Err != nil || cfg.Sync.SelfManaged {
 		return Read[[]*cloud.Group]{}
