@@ -8,21 +8,25 @@ import (
 	"k8s.io/utils/lru"
 )
 
-// replicas holds one pod of each owner that was seen lately.
+// replicas holds one pod of each owner that was seen lately. It outlives the pods, so their number and size are bounded.
 var replicas = lru.New(1024)
 
+const maxReplicaBytes = 4 << 10
+
 // shareWithReplicas lets the pods of one owner point to one copy of what they have in common,
-// which is two thirds of a trimmed pod.
+// which is two thirds of a trimmed pod. Pods with no node are few, and the webhook keeps even less of them.
 func shareWithReplicas(pod *corev1.Pod) {
-	if len(pod.OwnerReferences) == 0 {
+	if len(pod.OwnerReferences) == 0 || pod.Spec.NodeName == "" {
 		return
 	}
 	owner := cache.NewObjectName(pod.Namespace, pod.OwnerReferences[0].Name)
 	found, _ := replicas.Get(owner)
 	replica, known := found.(*corev1.Pod)
 	if !known || !share(&pod.Spec.Containers, &replica.Spec.Containers) {
-		// It is a copy, because the caller may still change the pod's own fields.
-		replicas.Add(owner, new(*pod))
+		if pod.Size() <= maxReplicaBytes {
+			// It is a copy, because the caller may still change the pod's own fields.
+			replicas.Add(owner, new(*pod))
+		}
 		return
 	}
 	share(&pod.Labels, &replica.Labels)

@@ -2,6 +2,7 @@ package kube
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -10,10 +11,20 @@ import (
 	"github.com/nodewake/nodewake/test/sample"
 )
 
-func TestReplicasShareWhatTheyHaveInCommon(t *testing.T) {
-	pod := sample.New(1).Job(t.Name(), 0)
-	first, second := trimPod(pod.DeepCopy()), trimPod(pod.DeepCopy())
-	assert.Same(t, &first.Spec.Containers[0], &second.Spec.Containers[0])
+func TestOnlySmallReplicasOnNodesShareMemory(t *testing.T) {
+	for name, c := range map[string]struct {
+		node, label string
+		want        bool
+	}{
+		"on a node": {node: "n", want: true},
+		"waiting":   {},
+		"large":     {node: "n", label: strings.Repeat("x", maxReplicaBytes)},
+	} {
+		pod := sample.New(1).Job(name, 0)
+		pod.Spec.NodeName, pod.Labels["note"] = c.node, c.label
+		first, second := trimPod(pod.DeepCopy()), trimPod(pod.DeepCopy())
+		assert.Equal(t, c.want, &first.Spec.Containers[0] == &second.Spec.Containers[0], name)
+	}
 }
 
 func TestSharingChangesNoPod(t *testing.T) {
@@ -21,7 +32,7 @@ func TestSharingChangesNoPod(t *testing.T) {
 	containers := source.Pod("", "").Spec.Containers
 	for i := range 500 {
 		pod := source.Pod(t.Name(), fmt.Sprint("pod-", i))
-		pod.OwnerReferences, pod.Spec.Containers = nil, containers
+		pod.OwnerReferences, pod.Spec.Containers, pod.Spec.NodeName = nil, containers, "n"
 		alone := trimPod(pod.DeepCopy())
 		pod.OwnerReferences = []metav1.OwnerReference{{Kind: "ReplicaSet", Name: "web"}}
 		alone.OwnerReferences = pod.OwnerReferences

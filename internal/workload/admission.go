@@ -7,7 +7,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	nodev1 "k8s.io/api/node/v1"
 	schedulingv1 "k8s.io/api/scheduling/v1"
-
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/nodewake/nodewake/internal/fit"
