@@ -90,8 +90,9 @@ func (f Flags) NeedsLiveNode(minor uint) bool {
 
 // The flag that makes the autoscaler look at DRA claims, and the minor versions that added it and that locked it on.
 const (
-	DRAFlag                    = "enable-dynamic-resource-allocation"
-	DRASince, DRAAlwaysOnSince = 32, 35
+	DRAFlag          = "enable-dynamic-resource-allocation"
+	DRASince         = 32
+	DRAAlwaysOnSince = 35
 )
 
 // SeesDeviceClaims reports whether the autoscaler takes DRA claims into account. An unknown version, 0, counts as a new one.
