@@ -39,6 +39,7 @@ func (b *builder) waiting(groups []*Group) []Waiting {
 		reason   verdict.Reason
 	}
 	judge, index := verdict.New(s), map[entryKey]int{}
+	judge.OnlyFitting = true
 	if b.Published != nil {
 		judge.Inventory = b.Published
 	}

@@ -30,9 +30,27 @@ func (q *inquiry) judgeEntries() {
 	if q.Inventory == nil {
 		return
 	}
+	// Putting each misfit into words is most of the work, and the verdict quotes one only if no group fits.
+	q.judgeEntriesWhere(func(entry *inventory.Entry) bool { return !q.OnlyFitting || q.pod.Fits(&entry.Node) })
+	if q.OnlyFitting && !q.someGroupFits() {
+		q.judgeEntriesWhere(func(*inventory.Entry) bool { return true })
+	}
+	for _, c := range q.groups {
+		q.result.Groups = append(q.result.Groups, q.describe(c))
+	}
+}
+
+func (q *inquiry) someGroupFits() bool {
+	return slices.ContainsFunc(q.groups, func(c *candidate) bool { return c.fits && c.entry.Kind == inventory.Group })
+}
+
+func (q *inquiry) judgeEntriesWhere(wanted func(*inventory.Entry) bool) {
+	q.groups = nil
 	var planned *inventory.Entry
 	for i := range q.Inventory.Entries {
 		switch entry := &q.Inventory.Entries[i]; {
+		case !wanted(entry):
+			continue
 		case entry.Kind == inventory.Group:
 			q.groups = append(q.groups, q.judgeGroup(entry))
 		case !q.fitsEmpty(&entry.Node):
@@ -43,11 +61,8 @@ func (q *inquiry) judgeEntries() {
 			q.result.OtherNodes = append(q.result.OtherNodes, entry.Name)
 		}
 	}
-	if planned != nil && !slices.ContainsFunc(q.groups, func(c *candidate) bool { return c.fits }) {
+	if planned != nil && !q.someGroupFits() {
 		q.groups = append(q.groups, judgePlanned(planned))
-	}
-	for _, c := range q.groups {
-		q.result.Groups = append(q.result.Groups, q.describe(c))
 	}
 }
 

@@ -24,6 +24,8 @@ type Judge struct {
 	Routing routing.Cluster
 	// Peers are the pods that are to be created together with the templates.
 	Peers []fit.PodIdentity
+	// OnlyFitting lets a result leave out the groups that the pod does not fit, which is much quicker. The verdict is the same.
+	OnlyFitting bool
 
 	// These are worked out when they are first needed.
 	nodes          map[string]*corev1.Node

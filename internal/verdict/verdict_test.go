@@ -79,11 +79,16 @@ func (s scene) judge(t *testing.T) Result {
 		}
 	}
 	snapshot := cluster.New(f)
-	j := &Judge{Snapshot: snapshot, Inventory: inv, Routing: snapshot.Routing}
-	if s.template {
-		return j.Template(pod)
+	judge := func(inv *inventory.Inventory, onlyFitting bool) Result {
+		j := &Judge{Snapshot: snapshot, Inventory: inv, Routing: snapshot.Routing, OnlyFitting: onlyFitting}
+		return j.judge(pod, !s.template)
 	}
-	return j.Pod(pod)
+	// In every scene, leaving out a group that is too small must not change the verdict.
+	wider := *inv
+	small := lay(t, &inventory.Entry{}, `{name: small, kind: group, node: {allocatable: {cpu: 1m}}, template: `+gpuNode+`}`)
+	wider.Entries = append([]inventory.Entry{*small}, inv.Entries...)
+	require.Equal(t, judge(&wider, false).Verdict, judge(&wider, true).Verdict)
+	return judge(inv, false)
 }
 
 const deviceClaimObjects = `
