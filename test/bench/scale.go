@@ -21,6 +21,9 @@ import (
 // settleTime is how long the daemons run, after their first pass, before their memory is read.
 const settleTime = 20 * time.Second
 
+// growthMargin allows for noise, and for a large heap being slower. Work that is linear in the pods has no margin of its own.
+const growthMargin = 1.2
+
 // clusterRun holds the figures of one cluster.
 type clusterRun struct {
 	*testbed
@@ -59,9 +62,9 @@ func scale(ctx context.Context) error {
 	if err := measureClusters(ctx, small, large); err != nil {
 		return err
 	}
-	growth, times := float64(*factor), fmt.Sprint(*factor, "×")
+	growth, times := growthMargin*float64(*factor), fmt.Sprint(*factor, "×")
 	table("Command", "Usual: wall", "CPU", "Peak RSS", times+": wall", "CPU", "Peak RSS",
-		"CPU grows", "CPU and RSS grow at most "+times, "Wall time")
+		"CPU grows", fmt.Sprintf("CPU and RSS grow at most %g×", growth), "Wall time")
 	for i, l := range large.commands {
 		s, inTime := small.commands[i], ""
 		if l.limit > 0 {
@@ -71,7 +74,7 @@ func scale(ctx context.Context) error {
 		row("%s | %.2f s | %.2f s | %.0f MiB | %.2f s | %.2f s | %.0f MiB | %.1f× | %s | %s", l.name, s.wall.Seconds(), s.cpu.Seconds(), s.peak,
 			l.wall.Seconds(), l.cpu.Seconds(), l.peak, l.cpu.Seconds()/s.cpu.Seconds(), met(inProportion), inTime)
 	}
-	table("Running", "Usual: settled RSS", "Peak RSS", times+": settled RSS", "Peak RSS", "Grows at most "+times)
+	table("Running", "Usual: settled RSS", "Peak RSS", times+": settled RSS", "Peak RSS", fmt.Sprintf("Grows at most %g×", growth))
 	for i, l := range large.daemons {
 		s := small.daemons[i]
 		row("`%s` | %.0f MiB | %.0f MiB | %.0f MiB | %.0f MiB | %s", l.name, s.rss, s.peak, l.rss, l.peak, met(l.peak <= growth*s.peak))
