@@ -26,7 +26,7 @@ type Cluster struct {
 
 	found           map[objectKey]*workload.Object
 	limitRanges     map[string][]*corev1.LimitRange
-	allLimitRanges  func() ([]*corev1.LimitRange, error)
+	allLimitRanges  func() (map[string][]*corev1.LimitRange, error)
 	runtimeClasses  func() []*nodev1.RuntimeClass
 	priorityClasses func() []*schedulingv1.PriorityClass
 	// unreachable is set once a call has got no answer, so that the others do not each wait for one.
@@ -38,7 +38,7 @@ func NewCluster(ctx context.Context, client *kube.Client, log *slog.Logger) (*Cl
 	objects, err := kube.NewObjects(client)
 	c := &Cluster{ctx: ctx, client: client, objects: objects, log: log}
 	c.found, c.limitRanges = map[objectKey]*workload.Object{}, map[string][]*corev1.LimitRange{}
-	c.allLimitRanges = sync.OnceValues(func() ([]*corev1.LimitRange, error) { return kube.LimitRanges.List(ctx, client) })
+	c.allLimitRanges = sync.OnceValues(c.listAllLimitRanges)
 	c.runtimeClasses = sync.OnceValue(func() []*nodev1.RuntimeClass { return listDefaults(c, kube.RuntimeClasses) })
 	c.priorityClasses = sync.OnceValue(func() []*schedulingv1.PriorityClass { return listDefaults(c, kube.PriorityClasses) })
 	return c, err
@@ -79,11 +79,21 @@ func (c *Cluster) limitRangesIn(namespace string) []*corev1.LimitRange {
 	if len(c.limitRanges) >= manyNamespaces && !c.unreachable {
 		// A user who may not list in all namespaces goes on with single ones.
 		if all, err := c.allLimitRanges(); err == nil {
-			return slices.DeleteFunc(slices.Clone(all), func(r *corev1.LimitRange) bool { return r.Namespace != namespace })
+			return all[namespace]
 		}
 	}
 	c.limitRanges[namespace] = listDefaults(c, kube.LimitRanges.In(namespace))
 	return c.limitRanges[namespace]
+}
+
+// listAllLimitRanges returns the cluster's limit ranges by namespace.
+func (c *Cluster) listAllLimitRanges() (map[string][]*corev1.LimitRange, error) {
+	all, err := kube.LimitRanges.List(c.ctx, c.client)
+	byNamespace := map[string][]*corev1.LimitRange{}
+	for _, r := range all {
+		byNamespace[r.Namespace] = append(byNamespace[r.Namespace], r)
+	}
+	return byNamespace, err
 }
 
 // find returns an object that a workload refers to, or nil. The cluster may be nil.
