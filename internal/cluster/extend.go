@@ -41,7 +41,7 @@ func (s *Source) AddLaunches(ctx context.Context, snapshot *Snapshot, wanted fun
 	}
 	activities := map[string]Read[[]asgtypes.Activity]{}
 	maps.Copy(activities, snapshot.Activities)
-	maps.Copy(activities, ReadActivities(ctx, s.AWS.Value.Clients, groups))
+	maps.Copy(activities, readActivities(ctx, s.AWS.Value.Clients, groups))
 	snapshot.Activities = activities
 	snapshot.assessHealth()
 }

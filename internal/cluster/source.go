@@ -2,6 +2,9 @@ package cluster
 
 import (
 	"context"
+	"iter"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -97,7 +100,7 @@ func (s *Source) readAWS(ctx context.Context, f *Facts) {
 	}
 	var reads sync.WaitGroup
 	if f.Parts.has(Activities) {
-		reads.Go(func() { f.Activities = ReadActivities(ctx, reader.Clients, f.NodeGroups.Value) })
+		reads.Go(func() { f.Activities = readActivities(ctx, reader.Clients, f.NodeGroups.Value) })
 	}
 	if f.Parts.has(ProvisionedPools) {
 		var version string
@@ -110,18 +113,26 @@ func (s *Source) readAWS(ctx context.Context, f *Facts) {
 	reads.Wait()
 }
 
-// ReadActivities reads the latest scaling activities of each group that has an Auto Scaling group.
-func ReadActivities(ctx context.Context, clients *cloud.Clients, groups []*cloud.Group) map[string]Read[[]asgtypes.Activity] {
-	byGroup := map[string]Read[[]asgtypes.Activity]{}
-	var mu sync.Mutex
-	cloud.Each(groups, func(g *cloud.Group) {
-		if g.ASG == nil || g.Deleting() {
-			return
+// readActivities reads the latest scaling activities of each group that has an Auto Scaling group.
+func readActivities(ctx context.Context, clients *cloud.Clients, groups []*cloud.Group) map[string]Read[[]asgtypes.Activity] {
+	asgOf := map[string]string{}
+	for _, g := range groups {
+		if g.ASG != nil && !g.Deleting() {
+			asgOf[g.Name] = g.ASGName()
 		}
-		activities := ReadOf(clients.LatestActivities(ctx, g.ASGName()))
+	}
+	return ReadEach(maps.Keys(asgOf), func(group string) ([]asgtypes.Activity, error) { return clients.LatestActivities(ctx, asgOf[group]) })
+}
+
+// ReadEach makes one AWS read for each key, a few at a time, and returns every outcome.
+func ReadEach[K comparable, T any](keys iter.Seq[K], read func(K) (T, error)) map[K]Read[T] {
+	outcomes := map[K]Read[T]{}
+	var mu sync.Mutex
+	cloud.Each(slices.Collect(keys), func(key K) {
+		outcome := ReadOf(read(key))
 		mu.Lock()
 		defer mu.Unlock()
-		byGroup[g.Name] = activities
+		outcomes[key] = outcome
 	})
-	return byGroup
+	return outcomes
 }

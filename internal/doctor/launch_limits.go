@@ -7,7 +7,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 
@@ -36,14 +35,7 @@ func readLaunchLimits(ctx context.Context, source *cluster.Source, s *cluster.Sn
 	}
 	clients := source.AWS.Value.Clients
 	d.Offerings = cluster.ReadOf(clients.ZonesOffering(ctx, typeNames))
-	d.VCPULimits = map[cloud.Quota]cluster.Read[*int64]{}
-	var mu sync.Mutex
-	cloud.Each(slices.Collect(maps.Keys(quotas)), func(quota cloud.Quota) {
-		limit := cluster.ReadOf(clients.VCPULimit(ctx, quota))
-		mu.Lock()
-		defer mu.Unlock()
-		d.VCPULimits[quota] = limit
-	})
+	d.VCPULimits = cluster.ReadEach(maps.Keys(quotas), func(quota cloud.Quota) (*int64, error) { return clients.VCPULimit(ctx, quota) })
 }
 
 func checkLaunchLimits(c *check) {

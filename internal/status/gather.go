@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
-	"sync"
 	"time"
 
 	asgtypes "github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
@@ -84,16 +84,13 @@ func Gather(ctx context.Context, source *cluster.Source, cfg *config.Config, opt
 func readHistories(
 	ctx context.Context, clients *cloud.Clients, groups []*cloud.Group, since time.Time,
 ) map[string]cluster.Read[[]asgtypes.Activity] {
-	byGroup := map[string]cluster.Read[[]asgtypes.Activity]{}
-	var mu sync.Mutex
-	cloud.Each(groups, func(g *cloud.Group) {
-		if g.ASG == nil {
-			return
+	asgOf := map[string]string{}
+	for _, g := range groups {
+		if g.ASG != nil {
+			asgOf[g.Name] = g.ASGName()
 		}
-		activities := cluster.ReadOf(clients.ActivitiesSince(ctx, g.ASGName(), since))
-		mu.Lock()
-		defer mu.Unlock()
-		byGroup[g.Name] = activities
+	}
+	return cluster.ReadEach(maps.Keys(asgOf), func(group string) ([]asgtypes.Activity, error) {
+		return clients.ActivitiesSince(ctx, asgOf[group], since)
 	})
-	return byGroup
 }
