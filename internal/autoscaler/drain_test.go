@@ -79,7 +79,7 @@ func TestAMalformedOptionTagLeavesTheFlagInForce(t *testing.T) {
 		"--ignore-daemonsets-utilization",
 	})
 	tags := map[string]string{}
-	for _, option := range []string{UnneededTime.Name, optionUnreadyTime, optionThreshold, optionIgnoresDaemons} {
+	for _, option := range []string{UnneededTime.Name, optionUnreadyTime, UtilizationThreshold.Name, optionIgnoresDaemons} {
 		tags[Key{Kind: Option, Name: option}.Tag()] = "soon"
 	}
 	assert.Equal(t, ScaleDownOptions{UnneededTime: 3 * time.Minute, UnreadyTime: 4 * time.Minute, Threshold: 0.7, IgnoresDaemons: true},

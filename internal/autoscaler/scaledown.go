@@ -48,7 +48,7 @@ func (f Flags) ScaleDownOptions(tags map[string]string) ScaleDownOptions {
 	return ScaleDownOptions{
 		UnneededTime:   firstValid(time.ParseDuration, 10*time.Minute, tag(UnneededTime.Name), f.Last("scale-down-unneeded-time")),
 		UnreadyTime:    firstValid(time.ParseDuration, 20*time.Minute, tag(optionUnreadyTime), f.Last("scale-down-unready-time")),
-		Threshold:      firstValid(parseShare, 0.5, tag(optionThreshold), f.Last("scale-down-utilization-threshold")),
+		Threshold:      firstValid(parseShare, 0.5, tag(UtilizationThreshold.Name), f.Last("scale-down-utilization-threshold")),
 		IgnoresDaemons: firstValid(strconv.ParseBool, false, tag(optionIgnoresDaemons), f.Last("ignore-daemonsets-utilization")),
 	}
 }

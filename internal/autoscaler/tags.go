@@ -55,10 +55,12 @@ type Key struct {
 // UnneededTime is the option that says how long a node must be unneeded before the autoscaler removes it.
 var UnneededTime = Key{Kind: Option, Name: "scaledownunneededtime"}
 
+// UtilizationThreshold is the option that says below what share of its resources in use a node may be removed.
+var UtilizationThreshold = Key{Kind: Option, Name: "scaledownutilizationthreshold"}
+
 // The names of the other options.
 const (
 	optionUnreadyTime    = "scaledownunreadytime"
-	optionThreshold      = "scaledownutilizationthreshold"
 	optionGPUThreshold   = "scaledowngpuutilizationthreshold"
 	optionIgnoresDaemons = "ignoredaemonsetsutilization"
 )
@@ -137,7 +139,7 @@ func checkOption(name, value string) error {
 	var err error
 	var want string
 	switch name {
-	case optionThreshold, optionGPUThreshold:
+	case UtilizationThreshold.Name, optionGPUThreshold:
 		_, err = parseShare(value)
 		want = "a number"
 	case UnneededTime.Name, optionUnreadyTime:

@@ -95,7 +95,7 @@ func (c *check) releaseFix(kept *keptNodes) fix {
 		return advise("Remove the annotation").run(c.kubectl("", annotate...)...)
 	case keeper.Reason == cluster.Utilized:
 		return advise("The autoscaler does not count this kind of device. Keep other pods off the nodes with a taint, or raise the tag %s",
-			autoscaler.Key{Kind: autoscaler.Option, Name: "scaledownutilizationthreshold"}.Tag())
+			autoscaler.UtilizationThreshold.Tag())
 	case keeper.Reason == cluster.PodCannotMove:
 		return advise("Change their nodeSelector, affinity or tolerations so that a running node can take them. " +
 			"The autoscaler starts no node in order to empty another")

@@ -65,7 +65,7 @@ func (v *verification) checkRelations() (Hazard, string) {
 func (v *verification) keptApartBy() []string {
 	var keys []string
 	for i := range v.inv.AntiAffinities {
-		if term := &v.inv.AntiAffinities[i]; term.MaySelect(fit.PodIdentity{Namespace: v.pod.Namespace, Labels: v.pod.Labels}) {
+		if term := &v.inv.AntiAffinities[i]; term.MaySelect(fit.IdentityOf(v.pod)) {
 			keys = append(keys, term.TopologyKey)
 		}
 	}

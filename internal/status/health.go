@@ -3,7 +3,6 @@ package status
 import (
 	"slices"
 
-	"github.com/nodewake/nodewake/internal/cloud"
 	"github.com/nodewake/nodewake/internal/cluster"
 	"github.com/nodewake/nodewake/internal/health"
 	"github.com/nodewake/nodewake/internal/inventory"
@@ -42,7 +41,7 @@ func (b *builder) healthOf(g *cluster.Group) Health {
 	switch {
 	case g.Err != nil:
 		h.State = HealthUnknown
-	case g.ClosedReason() != cloud.NotClosed:
+	case !g.IsOpen():
 		h.State, h.Message, h.Problems = Closed, g.Closed(), nil
 	case slices.ContainsFunc(h.Problems, isFault):
 		h.State = Unhealthy

@@ -21,7 +21,7 @@ func tagOf(misfit fit.Misfit) autoscaler.Key {
 	case fit.Taint:
 		return autoscaler.TaintKey(misfit.Key)
 	case fit.Resource:
-		return autoscaler.Key{Kind: autoscaler.Resource, Name: misfit.Key}
+		return autoscaler.ResourceKey(corev1.ResourceName(misfit.Key))
 	default:
 		return autoscaler.LabelKey(misfit.Label())
 	}
